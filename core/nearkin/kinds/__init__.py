@@ -1,0 +1,1 @@
+"""One module or package per kind: its problem, its result and its public function."""

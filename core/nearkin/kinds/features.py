@@ -1,0 +1,146 @@
+"""Extractors: from an image to its keypoints and their descriptors."""
+
+from typing import Annotated, Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearkin import dispatch
+from nearkin.arrays import Array, as_array, as_numbers
+from nearkin.context import Context
+from nearkin.dispatch import Choice, Role
+from nearkin.errors import InputError
+from nearkin.io import saved
+from nearkin.io.files import PathLike
+from nearkin.io.images import ImageLike, as_image, as_mask, to_grey
+from nearkin.kinds.index.vectors import Metric, as_metric, as_vectors
+from nearkin.progress import Progress
+from nearkin.record import Record
+
+ExtractorChoice = Annotated[Choice, Role("extractors")]
+
+_PER_POINT = ("points", "descriptors", "scales", "angles", "scores")
+
+
+@attrs.frozen(eq=False, repr=False)
+class ExtractionProblem(Record):
+    """An upright image, (H, W) or (H, W, C) in any dtype, and where in it to look.
+
+    Attributes
+    ----------
+    mask
+        None, or bool (H, W): a keypoint counts only if the pixel nearest to it is set.
+    """
+
+    image: Array
+    mask: Array | None = None
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """(width, height)."""
+        return self.image.shape[1], self.image.shape[0]
+
+    def grey(self) -> Array:
+        """Return the brightness, (H, W): uint8 if the image is, else float32 with white at 1."""
+        return to_grey(self.image)
+
+
+@attrs.frozen(eq=False, repr=False)
+class Features(Record):
+    """An image's keypoints.
+
+    Attributes
+    ----------
+    points
+        (n, 2), as (x, y), with the first pixel's centre at (0, 0).
+    descriptors, metric
+        (n, dimension), and the distance that compares them.
+    image_size
+        (width, height), if known.
+    scales, angles, scores
+        Optional, (n,): the Gaussian sigma in pixels; radians from the x axis towards the y axis;
+        the strength, where higher is better.
+    method
+        The extractor that ran.
+    """
+
+    points: Array
+    descriptors: Array
+    metric: Metric = attrs.field(default="l2", converter=as_metric)
+    image_size: tuple[int, int] | None = None
+    scales: Array | None = attrs.field(default=None, repr=False)
+    angles: Array | None = attrs.field(default=None, repr=False)
+    scores: Array | None = attrs.field(default=None, repr=False)
+    method: str = ""
+
+    def __attrs_post_init__(self) -> None:
+        descriptors = as_vectors(self.descriptors, "descriptors", self.metric)
+        object.__setattr__(self, "descriptors", descriptors)
+        count = len(descriptors)
+        for name, value in self._arrays().items():
+            if name != "descriptors":
+                dtype = np.float32 if as_numbers(value, name).dtype == np.float32 else np.float64
+                shape = (count, 2) if name == "points" else (count,)
+                object.__setattr__(self, name, as_array(value, name, dtype, shape))
+        if self.image_size is not None:
+            size = as_array(self.image_size, "image_size", np.int64, (2,))
+            object.__setattr__(self, "image_size", tuple(size.tolist()))
+        Record.__attrs_post_init__(self)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: value for name in _PER_POINT if (value := getattr(self, name)) is not None}
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def take(self, rows: ArrayLike) -> "Features":
+        """Return the keypoints at the given rows, or where a mask is set."""
+        chosen: dict[str, Any] = {n: a[np.asarray(rows)] for n, a in self._arrays().items()}
+        return attrs.evolve(self, **chosen)
+
+    def save(self, path: PathLike) -> None:
+        """Write the features to one file, for :func:`nearkin.load`."""
+        facts = {"metric": self.metric, "image_size": self.image_size, "method": self.method}
+        saved.write(path, "Features", self._arrays(), facts)
+
+    @classmethod
+    def restore(cls, contents: saved.Saved) -> "Features":
+        """Return the features that a saved file holds."""
+        fields: dict[str, Any] = {**contents.arrays, **contents.metadata}
+        return cls(**fields)
+
+
+def extract_features(
+    image: ImageLike,
+    *,
+    mask: ImageLike | None = None,
+    method: ExtractorChoice = "auto",
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    context: Context | None = None,
+    **options: Any,
+) -> Features:
+    """Find and describe an image's keypoints.
+
+    Parameters
+    ----------
+    image
+        A path, a Pillow image, or an (H, W) or (H, W, C) array.
+    mask
+        (H, W). Keypoints are kept only where it is set.
+
+    Examples
+    --------
+    >>> len(extract_features(np.zeros((64, 64), np.uint8)))
+    0
+    """
+    context = Context.of(context, seed, threads, progress)
+    pixels = as_image(image)
+    if pixels.ndim == 3 and pixels.shape[2] > 4:
+        raise InputError(f"image has shape {pixels.shape}; wanted (H, W), or 1 to 4 channels last")
+    problem = ExtractionProblem(pixels, None if mask is None else as_mask(mask, pixels.shape))
+    extractor = dispatch.select("extractors", method, problem, options)
+    features = extractor.run(problem, context, Features)
+    return features.replace(image_size=problem.image_size, method=extractor.name)

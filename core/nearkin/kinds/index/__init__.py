@@ -1,0 +1,1 @@
+"""Vector search. Builders make a ``Structure``, searchers read it, and ``Index`` owns the rest."""
