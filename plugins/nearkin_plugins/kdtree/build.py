@@ -1,0 +1,115 @@
+"""Building the layout ``kdtree/1``.
+
+points : (leaves, dimension, 32), float64 for float64 vectors and else float32
+    The last leaf is filled up with copies of its last point.
+rows : (leaves, 32) int32
+    The row of each point, or -1 for filling.
+boxes : (nodes, 2, dimension, 16), typed as the points
+    The low and high corners of each node's children. Nodes come level by level, those over the
+    leaves first and the root last. Node i of a level is over 16i to 16i + 15 of the level below.
+first_rows : (nodes, 16) int32
+    The lowest row under each child, which settles ties without a visit.
+axes, cuts : (2**depth,) int32 and float64
+    The binary cuts, as in :mod:`nearkin_plugins.kernels.splitting`.
+"""
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin_plugins.kdtree import LAYOUT, _kernels
+from nearkin_plugins.kernels import splitting
+
+LEAF_SIZE = 32
+FAN_OUT = 16
+
+
+def level_sizes(count: int) -> list[int]:
+    """Return the number of leaves, then of nodes in each level up to the root."""
+    sizes = [-(-count // LEAF_SIZE)]
+    while len(sizes) < 2 or sizes[-1] > 1:
+        sizes.append(-(-sizes[-1] // FAN_OUT))
+    return sizes
+
+
+def _depth(leaves: int) -> int:
+    return max(leaves - 1, 0).bit_length()
+
+
+def _point_type(dtype: str) -> str:
+    return "float64" if dtype == "float64" else "float32"
+
+
+def _grouped(children: Array) -> Array:
+    """Turn (children, ...) into (parents, ..., 16), filling up with copies of the last child."""
+    places = np.arange(-(-len(children) // FAN_OUT) * FAN_OUT).reshape(-1, FAN_OUT)
+    return np.moveaxis(children.take(places, axis=0, mode="clip"), 1, -1)
+
+
+def _nodes(corners: Array, first_rows: Array, levels: int) -> dict[str, Array]:
+    """Return the nodes over leaves with the given (leaves, 2, dimension) boxes."""
+    boxes, firsts = [], []
+    for _ in range(levels):
+        boxes.append(_grouped(corners))
+        firsts.append(_grouped(first_rows))
+        corners = np.stack([boxes[-1][:, 0].min(axis=2), boxes[-1][:, 1].max(axis=2)], axis=1)
+        first_rows = firsts[-1].min(axis=1)
+    joined = aligned_empty((sum(map(len, boxes)), *boxes[0].shape[1:]), corners.dtype)
+    return {
+        "boxes": np.concatenate(boxes, out=joined),
+        "first_rows": np.ascontiguousarray(np.concatenate(firsts)),
+    }
+
+
+def build(problem: nk.IndexProblem, options: object, context: nk.Context) -> nk.Structure:
+    """Return the kd-tree of the problem's vectors."""
+    count, dimension = problem.vectors.shape
+    dtype = np.dtype(_point_type(problem.vectors.dtype.name))
+    require_memory(count * (dimension * dtype.itemsize + 16), f"a kd-tree of {count:,} points")
+    given = problem.vectors.astype(dtype, copy=False)
+    leaves, *levels = level_sizes(count)
+    depth = _depth(leaves)
+    order, axes, cuts = splitting.split(given, depth, LEAF_SIZE << depth, context)
+
+    rows = np.full((leaves, LEAF_SIZE), -1, np.int32)
+    rows.reshape(-1)[:count] = order
+    points = aligned_empty((leaves, dimension, LEAF_SIZE), dtype)
+    corners = np.empty((leaves, 2, dimension), dtype)
+    first_rows = np.empty(leaves, np.int32)
+
+    def fill(start: int, stop: int) -> None:
+        part = slice(start, stop)
+        _kernels.fill_leaves(given, rows[part], points[part], corners[part], first_rows[part])
+
+    context.map_chunks(fill, leaves, 1 + (1 << 14) // dimension)
+    nodes = _nodes(corners, first_rows, len(levels))
+    return problem.structure(
+        LAYOUT, {"points": points, "rows": rows, "axes": axes, "cuts": cuts, **nodes}
+    )
+
+
+def vectors(structure: nk.Structure, rows: Array) -> Array:
+    """Return the vectors of the given rows."""
+    if "places" not in structure.cache:
+        places = np.zeros(structure.count, np.int32)
+        places[structure.arrays["rows"].reshape(-1)[: len(places)]] = np.arange(len(places))
+        structure.cache["places"] = places
+    leaves, lanes = np.divmod(structure.cache["places"][rows], LEAF_SIZE)
+    found: Array = structure.arrays["points"][leaves, :, lanes]
+    return np.ascontiguousarray(found, structure.dtype)
+
+
+def validate(structure: nk.Structure) -> None:
+    """Raise ValueError unless the search can trust the structure."""
+    leaves, *levels = level_sizes(structure.count)
+    dtype, dimension = _point_type(structure.dtype), structure.dimension
+    structure.expect("points", dtype, leaves, dimension, LEAF_SIZE)
+    structure.expect("boxes", dtype, sum(levels), 2, dimension, FAN_OUT)
+    structure.expect("first_rows", "int32", sum(levels), FAN_OUT)
+    structure.expect("cuts", "float64", 1 << _depth(leaves))
+    axes = structure.expect("axes", "int32", 1 << _depth(leaves))
+    rows = structure.expect("rows", "int32", leaves, LEAF_SIZE)
+    if axes.min() < 0 or axes.max() >= dimension:
+        raise ValueError("an axis is out of range")
+    if rows.min(initial=0) < -1 or rows.max(initial=-1) >= structure.count:
+        raise ValueError("a row is out of range")
