@@ -107,7 +107,12 @@ class SearchProblem:
     max_distance
         Only rows this near or nearer count. It is in the metric's own units: l2 is not squared.
     allowed
-        None, or one bool for each row: only those set may be returned.
+        None, or one bool for each row: only those set may be returned. A budget should count
+        allowed rows alone, so that recall holds.
+    own_rows
+        Set only by tuning, when the queries are rows of the structure: each query's row. It is
+        never allowed. A searcher that walks from row to row must not step on it either, since its
+        links would give the answer away.
     """
 
     structure: Structure
@@ -115,6 +120,7 @@ class SearchProblem:
     k: int
     max_distance: float = math.inf
     allowed: Array | None = attrs.field(default=None, repr=False)
+    own_rows: Array | None = attrs.field(default=None, repr=False)
 
 
 class Neighbors(NamedTuple):
