@@ -18,7 +18,7 @@ US = "nearkin"
 
 
 class SkipError(Exception):
-    """This benchmark cannot run here; its published rows are left as they are."""
+    """A benchmark cannot run here; its published rows are left as they are."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def _peak_of(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
 def peak_memory(
     function: Callable[..., Any], *arguments: Any, thread_count: int = 1
 ) -> tuple[float, Any]:
-    """Call a module-level function in a new process; return that process's peak MB and the result."""
+    """Call a module-level function in a new process; return its peak MB, and the result."""
     if sys.platform != "linux":
         raise SkipError("peak memory is measured on Linux only")
     with (

@@ -28,9 +28,8 @@ def as_numbers(value: ArrayLike, name: str) -> Array:
     if array.dtype.kind not in "buif":
         found = f"{type(value).__name__} of {array.dtype}" if array.ndim else repr(value)[:80]
         raise InputError(f"{name} is {found}; wanted an array of real numbers")
-    if type(value) is not np.ndarray and getattr(value, "mask", np.False_) is not np.False_:
-        if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-            raise InputError(f"{name} has masked entries; fill or drop them first")
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries; fill or drop them first")
     return array
 
 

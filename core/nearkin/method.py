@@ -47,7 +47,15 @@ class Entry:
 
 @attrs.frozen(eq=False)
 class Step(Entry):
-    """A typed function that pipelines may call, and that ``nearkin.NAME`` finds."""
+    """A typed function that pipelines may call, and that ``nearkin.NAME`` finds.
+
+    Parameters
+    ----------
+    cacheable
+        False if it writes files, or is quicker to run than to look up.
+    """
+
+    cacheable: bool = attrs.field(default=True, kw_only=True)
 
 
 @attrs.frozen(eq=False)
@@ -159,3 +167,12 @@ class Searcher(Method):
         if problem.structure.layout not in self.layouts:
             return f"it reads {', '.join(self.layouts)}, not {problem.structure.layout}"
         return super().objection(problem)
+
+
+@attrs.frozen(eq=False)
+class ImageMatcher(Method):
+    """A matcher with no extractor: it reads ``problem.images`` and finds its own keypoints."""
+
+    def objection(self, problem: Any) -> str | None:
+        """Return why this matcher declines ``problem``, or None if it accepts it."""
+        return super().objection(problem) if problem.images else "it needs the two images"

@@ -74,6 +74,8 @@ def _converter() -> Any:
 
 def convert(value: Any, annotation: Any, name: str) -> Any:
     """Return ``value`` as the annotated type, never by rounding a number or parsing a string."""
+    if attrs.AttrsInstance in typing.get_args(annotation):
+        return value  # The choice of another method, which is checked when that is selected.
     try:
         # The usual cases need no converter, which is slow to import.
         for choice in typing.get_args(annotation) if is_union(annotation) else (annotation,):

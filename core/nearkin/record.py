@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from nearkin.arrays import read_only
+from nearkin.errors import InputError
 
 R = TypeVar("R", bound="Record")
 
@@ -48,6 +49,13 @@ class Record:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self._values())
+
+    def _repr_png_(self) -> bytes | None:
+        """Give Jupyter the picture of a result that can draw itself."""
+        try:
+            return self.draw()._repr_png_() if hasattr(self, "draw") else None  # type: ignore[no-any-return]
+        except InputError:
+            return None
 
     def __repr__(self) -> str:
         shown = (

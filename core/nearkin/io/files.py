@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -28,6 +28,14 @@ def read_text(path: PathLike) -> str:
         return existing_file(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise FormatError(f"{path} is not UTF-8 text; save it as UTF-8 ({error})") from error
+
+
+def refuse_overwriting(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
+    """Raise an error if an output would take the place of an input."""
+    sources = {os.path.realpath(path) for path in inputs}
+    for path in outputs:
+        if os.path.realpath(path) in sources:
+            raise InputError(f"{os.fspath(path)} is an input; write the result somewhere else")
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def as_image(image: ImageLike, name: str = "image") -> Array:
-    """Return upright, contiguous, finite pixels of shape (H, W) or (H, W, C), in their own dtype."""
+    """Return upright, contiguous, finite pixels, (H, W) or (H, W, C), in their own dtype."""
     if isinstance(image, str | os.PathLike):
         image = photos.read_photo(image)
     elif isinstance(image, Image.Image):
