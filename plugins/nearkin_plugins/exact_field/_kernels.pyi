@@ -1,0 +1,3 @@
+from nearkin_plugins.kernels.patches import PatchSearch, Tile
+
+def scan(search: PatchSearch, top: int, bottom: int, tile: Tile) -> None: ...

@@ -1,0 +1,55 @@
+"""A kd-tree of patches, searched with help from the neighbours' matches.
+
+After He and Sun, "Computing nearest-neighbor fields via propagation-assisted kd-trees", CVPR 2012.
+Each patch is summed up in 16 cosine-transform features, and the tree holds the patches in every
+third column of the target. A patch of the source looks in two leaves, with no backtracking: its
+own, and the one that continues the match of the patch above. The best by features are compared in
+full, and propagation reaches the columns that the tree lacks.
+"""
+
+import attrs
+from attrs.validators import ge, le
+
+import nearkin as nk
+
+
+@attrs.frozen
+class KdPatch:
+    """The options of ``kdpatch``.
+
+    Parameters
+    ----------
+    stride
+        The tree holds one column of the target's patches in this many.
+    rounds
+        Passes over the image. The first searches the tree, and the others only propagate.
+    """
+
+    stride: int = attrs.field(default=3, validator=[ge(1), le(64)])
+    rounds: int = attrs.field(default=2, validator=[ge(1), le(10_000)])
+
+
+def _accepts(problem: object) -> bool | str:
+    if not isinstance(problem, nk.PatchProblem):
+        return False
+    return problem.search_range is None or "its tree spans the image, so it takes no search_range"
+
+
+def _suits(problem: nk.PatchProblem) -> float:
+    # The features see three mixtures of the channels: all of a photo, but little of a feature map.
+    return 2.0 if problem.source.shape[2] <= 4 else 0.5
+
+
+@nk.hookimpl
+def nearkin_field_solvers() -> list[nk.Method]:
+    """Offer the default solver for photos."""
+    return [
+        nk.Method(
+            "kdpatch",
+            f"{__name__}.solver:solve",
+            KdPatch,
+            summary="A kd-tree helped by propagation; the fastest on photos.",
+            accepts=_accepts,
+            suits=_suits,
+        )
+    ]

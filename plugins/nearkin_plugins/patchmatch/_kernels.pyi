@@ -1,0 +1,3 @@
+from nearkin_plugins.kernels.patches import PatchSearch, Tile
+
+def sweep(search: PatchSearch, round: int, radius: int, seed: int, tile: Tile) -> None: ...
