@@ -18,7 +18,7 @@ from nearkin.pipeline.signatures import signature_of
 _SHARED = Group("Shared", sort_key=9)
 
 
-def _flag(name: str, kind: Any, default: Any, **settings: Any) -> inspect.Parameter:
+def _flag(name: str, kind: Any, default: Any, /, **settings: Any) -> inspect.Parameter:
     annotation = Annotated[kind, Parameter(show_default=False, **settings)]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -48,7 +47,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{secrets.token_hex(6)}.part{target.suffix}")
+    scratch = target.with_name(f".{os.urandom(6).hex()}.part{target.suffix}")
     try:
         scratch.touch(exist_ok=False)
         if target.exists():
