@@ -1,30 +1,28 @@
 """The one index class, and the function that builds it."""
 
+import functools
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from types import NoneType
 from typing import Annotated, Any
 
+import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin import dispatch, registry
+from nearkin import dispatch
 from nearkin.arrays import Array, as_array, as_numbers
 from nearkin.context import Context
-from nearkin.dispatch import Choice, Role, Selection
+from nearkin.dispatch import Choice, Role
 from nearkin.errors import InputError
-from nearkin.io import saved
+from nearkin.io import mapped, saved
 from nearkin.io.files import PathLike
 from nearkin.kinds.index import persistence, search, tuning
-from nearkin.kinds.index.snapshot import Snapshot
-from nearkin.kinds.index.structure import (
-    IndexProblem,
-    Neighbors,
-    RadiusNeighbors,
-    SearchProblem,
-    Structure,
-)
-from nearkin.kinds.index.vectors import Metric, as_like, as_metric, as_vectors
+from nearkin.kinds.index.part import Engine, Ids, select_searcher
+from nearkin.kinds.index.snapshot import Recipe, Snapshot, build
+from nearkin.kinds.index.structure import Neighbors, RadiusNeighbors, Structure
+from nearkin.kinds.index.vectors import Metric, as_like, as_mapped_vectors, as_metric
 from nearkin.options import convert
 from nearkin.progress import Progress
 
@@ -47,7 +45,7 @@ def _as_recall(recall: float) -> float:
 
 
 def _as_ids(ids: ArrayLike, name: str = "ids") -> Array:
-    array = as_numbers(list(ids) if isinstance(ids, set | frozenset) else ids, name)
+    array = as_numbers(list(ids) if isinstance(ids, Set) else ids, name)
     if array.dtype == bool:
         raise InputError(f"{name} is a mask; wanted ids, such as index.ids[mask]")
     return as_array(np.atleast_1d(array), name, np.int64, ("n",))
@@ -58,27 +56,18 @@ def _as_new_ids(ids: ArrayLike | None, count: int) -> Array | None:
         return None
     array = as_array(_as_ids(ids), "ids", None, (count,)).copy()
     ordered = np.sort(array)
-    if count and not 0 <= ordered[0] <= ordered[-1] < 2**63 - 2**40:
+    if count and not 0 <= ordered[0] <= ordered[-1] <= persistence.MOST_ID:
         raise InputError(f"ids run from {ordered[0]} to {ordered[-1]}; wanted 0 to 2**63 - 2**40")
     if np.any(repeated := ordered[1:] == ordered[:-1]):
         raise InputError(f"ids has {ordered[1:][repeated][0]} more than once")
     return array
 
 
-def _select_searcher(
-    structure: Structure, choice: Choice, keywords: Mapping[str, Any]
-) -> Selection:
-    probe = SearchProblem(structure, np.zeros((1, structure.dimension), structure.dtype), 1)
-    name, keywords = dispatch.split("searchers", choice, keywords)
-    if name == "auto":
-        # Whoever names a third party's builder needs no opt-in for the searcher that comes with it.
-        plugins = registry.current()
-        readers = [
-            s for s in plugins.entries("searchers").values() if structure.layout in s.layouts
-        ]
-        if readers and not any(s.suits and plugins.is_automatic(s) for s in readers):
-            name = readers[0].name
-    return dispatch.select("searchers", name, probe, keywords)
+def _plain(kind: str, choice: Choice, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a choice in the form that can be saved."""
+    name, keywords = dispatch.split(kind, choice, keywords)
+    checked = dispatch.candidates(kind, name, keywords)[0].as_choice() if keywords else {}
+    return {"method": name, **{key: checked[key] for key in keywords}}
 
 
 class Index:
@@ -87,9 +76,8 @@ class Index:
     Any number of threads may search at once, even while another adds or removes.
     """
 
-    def __init__(self, snapshot: Snapshot, searcher: Choice = "auto") -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._searcher = _select_searcher(snapshot.structure, searcher, {})
         self._writing = threading.Lock()
 
     def __len__(self) -> int:
@@ -106,12 +94,12 @@ class Index:
     @property
     def searcher(self) -> dict[str, Any]:
         """The default searcher's name and settings."""
-        return self._searcher.as_choice()
+        return self._snapshot.engine.searcher.as_choice()
 
     @property
     def structure(self) -> Structure:
         """What the builder made. Rows added lately may not be in it yet."""
-        return self._snapshot.structure
+        return self._snapshot.engine.structure
 
     @property
     def metric(self) -> Metric:
@@ -126,36 +114,12 @@ class Index:
     @property
     def ids(self) -> Array:
         """The ids of the vectors now in the index, oldest first."""
-        snapshot = self._snapshot
-        return snapshot.live_rows() if snapshot.ids is None else snapshot.ids[snapshot.live_rows()]
+        return self._snapshot.live_ids()
 
     @property
     def nbytes(self) -> int:
         """The size of all that searching needs."""
-        snapshot = self._snapshot
-        return snapshot.structure.nbytes + sum(a.nbytes for a in snapshot.own_arrays.values())
-
-    def _like(self, vectors: ArrayLike, name: str) -> Array:
-        structure = self._snapshot.structure
-        return as_like(vectors, name, structure.metric, structure.dimension, structure.dtype)
-
-    def _searcher_for(self, choice: Choice | None, options: Mapping[str, Any]) -> Selection:
-        if choice is None and not options:
-            return self._searcher
-        return _select_searcher(
-            self.structure, self.searcher if choice is None else choice, options
-        )
-
-    def _finder(
-        self, allowed: ArrayLike | None, searcher: Selection, context: Context
-    ) -> search.Finder:
-        snapshot = self._snapshot
-        mask = snapshot.alive
-        if allowed is not None:
-            rows = snapshot.rows_of(_as_ids(allowed, "allowed"))
-            mask = np.zeros(snapshot.rows, bool)
-            mask[rows[rows >= 0]] = True
-        return search.finder(snapshot, searcher, mask, context)
+        return sum(array.nbytes for array in persistence.flatten(self._snapshot)[0].values())
 
     def search(
         self,
@@ -191,8 +155,16 @@ class Index:
         """
         context = Context.of(context, seed, threads, progress)
         limit = math.inf if max_distance is None else convert(max_distance, float, "max_distance")
-        find = self._finder(allowed, self._searcher_for(searcher, options), context)
-        return find(self._like(queries, "queries"), _as_k(k), limit)
+        snapshot, k = self._snapshot, _as_k(k)
+        engine = snapshot.engine
+        if searcher is not None or options:
+            engine = _other_engine(engine, searcher, options)
+        array = _like(snapshot, queries, "queries")
+        if allowed is None:
+            return search.nearest(snapshot, engine, array, k, limit, context)
+        return search.finder(snapshot, engine, _as_ids(allowed, "allowed"), context)(
+            array, k, limit
+        )
 
     def search_radius(
         self,
@@ -209,9 +181,12 @@ class Index:
     ) -> RadiusNeighbors:
         """Find every vector at ``radius`` or nearer. The keywords are those of :meth:`search`."""
         context = Context.of(context, seed, threads, progress)
-        find = self._finder(allowed, self._searcher_for(searcher, options), context)
-        radius = convert(radius, float, "radius")
-        return search.within_radius(find, self._like(queries, "queries"), radius, len(self))
+        snapshot, radius = self._snapshot, convert(radius, float, "radius")
+        engine = _other_engine(snapshot.engine, searcher, options)
+        subset = None if allowed is None else _as_ids(allowed, "allowed")
+        find = search.finder(snapshot, engine, subset, context)
+        array = _like(snapshot, queries, "queries")
+        return search.within_radius(find, array, radius, snapshot.count)
 
     def add(
         self,
@@ -225,13 +200,13 @@ class Index:
     ) -> Array:
         """Add vectors, and return their ids: the given ones, or ones never used before."""
         context = Context.of(context, seed, threads, progress)
-        array = self._like(vectors, "vectors")
+        array = _like(self._snapshot, vectors, "vectors")
         given = _as_new_ids(ids, len(array))
         with self._writing:
             first = self._snapshot.next_id
             if len(array):
                 self._snapshot = self._snapshot.with_added(array, given, context)
-        return np.arange(first, first + len(array)) if given is None else given
+        return np.arange(first, first + len(array)) if given is None else given.copy()
 
     def remove(self, ids: ArrayLike, *, context: Context | None = None) -> None:
         """Remove the vectors with these ids. If one is not in the index, none is removed."""
@@ -244,27 +219,45 @@ class Index:
         k: int = 10,
         queries: ArrayLike | None = None,
         *,
+        vectors: ArrayLike | None = None,
         searcher: SearcherChoice | None = None,
         seed: int | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
         context: Context | None = None,
     ) -> "Index":
-        """Return an index on the same structure, with the cheapest settings for a recall at k."""
+        """Return an index on the same structure, with the cheapest settings for a recall at k.
+
+        Parameters
+        ----------
+        queries
+            A sample of real queries, 500 or more if possible. By default, rows of the index.
+        vectors
+            Every vector that went into the index, in order, if it does not hold them itself.
+        searcher
+            Another searcher to tune.
+        """
         context = Context.of(context, seed, threads, progress)
-        snapshot = self._snapshot
-        vectors = snapshot.vectors(np.arange(snapshot.structure.count))
-        if vectors is None:
-            raise InputError(f"this {self.method!r} index does not hold the vectors to tune on")
-        sample = None if queries is None else self._like(queries, "queries")
-        chosen = self._searcher_for(searcher, {})
-        wanted = _as_recall(recall), _as_k(k)
-        tuned = tuning.tune(snapshot.structure, chosen, vectors, sample, *wanted, context)
-        return Index(snapshot, tuned.as_choice())
+        snapshot, recall, k = self._snapshot, _as_recall(recall), _as_k(k)
+        engine = _other_engine(snapshot.engine, searcher, {})
+        sample = None if queries is None else _like(snapshot, queries, "queries")
+        if sample is not None and not len(sample):
+            raise InputError("queries is empty; leave it out to tune on rows of the index")
+        if not tuning.is_exact(snapshot.method, engine) and snapshot.parts[0].count:
+            read, alive = _reader(snapshot, vectors), snapshot.parts[0].alive
+            exam = tuning.Exam.of(read, engine.structure, alive, sample, k, context)
+            engine, shortfall = tuning.tune(engine, exam, recall, context)
+            if shortfall is not None:
+                raise InputError(f"this {self.method!r} index {shortfall}")
+        recipe = attrs.evolve(snapshot.recipe, recall=recall, k=k)
+        if searcher is not None:
+            choices = snapshot.builder.as_choice(), engine.searcher.as_choice()
+            recipe = Recipe(*choices, recall, k)
+        return Index(attrs.evolve(snapshot, engine=engine, recipe=recipe))
 
     def save(self, path: PathLike) -> None:
         """Write the index to one file, for :func:`nearkin.load`."""
-        saved.write(path, "Index", *persistence.flatten(self._snapshot, self._searcher))
+        persistence.save(self._snapshot, path)
 
     @classmethod
     def restore(cls, contents: saved.Saved) -> "Index":
@@ -272,11 +265,52 @@ class Index:
         return _restored(contents.arrays, contents.metadata)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, persistence.flatten(self._snapshot, self._searcher)
+        return _restored, persistence.flatten(self._snapshot)
+
+
+def _like(snapshot: Snapshot, vectors: ArrayLike, name: str) -> Array:
+    structure = snapshot.engine.structure
+    return as_like(vectors, name, structure.metric, structure.dimension, snapshot.dtype)
+
+
+def _other_engine(engine: Engine, choice: Choice | None, options: Mapping[str, Any]) -> Engine:
+    """Return ``engine`` with another searcher or other options. Plain ones are checked once."""
+    structure = engine.structure
+    choice = engine.searcher.as_choice() if choice is None else choice
+    name, keywords = dispatch.split("searchers", choice, options)
+    if not all(type(value) in (int, float, bool, str, NoneType) for value in keywords.values()):
+        return Engine(structure, select_searcher(structure, name, **keywords))
+    key = repr((name, keywords))
+    known = structure.cache.setdefault(Index, {})
+    if (searcher := known.get(key)) is None:
+        if len(known) > 256:
+            known.clear()
+        searcher = known[key] = select_searcher(structure, name, **keywords)
+    return Engine(structure, searcher)
+
+
+def _reader(snapshot: Snapshot, vectors: ArrayLike | None) -> tuning.Reader:
+    """Return the function that gives rows of the structure's vectors."""
+    structure, main = snapshot.engine.structure, snapshot.parts[0]
+    if vectors is not None:
+        array = as_mapped_vectors(vectors, "vectors", structure.metric)
+        wanted = (sum(part.ids.count for part in snapshot.parts), structure.dimension)
+        if array.shape != wanted:
+            raise InputError(f"vectors has shape {array.shape}; wanted {wanted}")
+        return functools.partial(mapped.take, array)
+
+    def read(rows: Array) -> Array:
+        found = snapshot.vectors(main, rows)
+        if found is None:
+            name = snapshot.builder.name
+            raise InputError(f"this {name!r} index does not hold its vectors; pass vectors=")
+        return found
+
+    return read
 
 
 def _restored(arrays: Mapping[str, Array], metadata: Mapping[str, Any]) -> Index:
-    return Index(persistence.restore(arrays, metadata), dict(metadata["searcher"]))
+    return Index(persistence.restore(arrays, metadata))
 
 
 def build_index(
@@ -299,7 +333,8 @@ def build_index(
     Parameters
     ----------
     vectors
-        (n, dimension). The index does not change when this array does.
+        (n, dimension). The index does not change when this array does, unless it is a file mapped
+        read-only: that may stay in use, uncopied.
     metric
         Euclidean distance, 1 - cos, the negated dot product, l1, or hamming on packed bits.
     ids
@@ -317,16 +352,10 @@ def build_index(
     context = Context.of(context, seed, threads, progress)
     metric = as_metric(metric)
     wanted = None if recall is None else _as_recall(recall)
-    problem = IndexProblem(as_vectors(vectors, "vectors", metric), metric, wanted, _as_k(k))
-    count = len(problem.vectors)
-    given = _as_new_ids(ids, count)
-    next_id = count if given is None else int(given.max(initial=-1)) + 1
-    builder = dispatch.select("index_builders", method, problem, options)
-    snapshot = Snapshot.build(builder, problem, context, next_id=next_id, ids=given)
-    if wanted is None:
-        return Index(snapshot, searcher)
-    chosen = _select_searcher(snapshot.structure, searcher, {})
-    tuned = tuning.tune(
-        snapshot.structure, chosen, problem.vectors, None, wanted, problem.k, context
-    )
-    return Index(snapshot, tuned.as_choice())
+    array = as_mapped_vectors(vectors, "vectors", metric)
+    given = _as_new_ids(ids, len(array))
+    next_id = len(array) if given is None else int(given.max(initial=-1)) + 1
+    numbering = Ids(len(array)) if given is None else Ids.of(given)
+    choices = _plain("index_builders", method, options), _plain("searchers", searcher, {})
+    recipe = Recipe(*choices, wanted, _as_k(k))
+    return Index(build(recipe, array, metric, numbering, next_id, context))

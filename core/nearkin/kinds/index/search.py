@@ -1,87 +1,100 @@
-"""Searching a snapshot: its structure and its added rows, by count or by radius."""
+"""Searching all the parts of a snapshot, by count or by radius."""
 
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Array, require_memory
 from nearkin.context import Context
-from nearkin.dispatch import Selection
-from nearkin.kinds.index.snapshot import Snapshot, exact_structure, run_searcher, search_exactly
-from nearkin.kinds.index.structure import Neighbors, RadiusNeighbors, SearchProblem, Structure
+from nearkin.kinds.index.part import Engine, Ids
+from nearkin.kinds.index.snapshot import Snapshot
+from nearkin.kinds.index.structure import Neighbors, RadiusNeighbors, merge_neighbors
 from nearkin.kinds.index.vectors import as_like
 
+#: From (queries, k, max_distance) to neighbours.
 Finder = Callable[[Array, int, float], Neighbors]
 
 # Below this share of the rows, approximate searches lose neighbours and a scan is as fast.
 _SPARSE_SHARE = 0.05
-_RADIUS_SLOTS = 1 << 21
+_SLOTS_AT_ONCE = 1 << 21
 
 
-def finder(
-    snapshot: Snapshot, searcher: Selection, allowed: Array | None, context: Context
-) -> Finder:
-    """Return the function from (queries, k, max_distance) to neighbours among ``allowed`` rows."""
-    structure = snapshot.structure
-    # Each part is a structure, its searcher if not the exact one, its mask, and its rows.
-    parts: list[tuple[Structure, Selection | None, Array | None, Array | int]] = []
-    chosen = None if allowed is None else np.count_nonzero(allowed)
-    if allowed is not None and chosen is not None and chosen <= _SPARSE_SHARE * len(allowed):
-        rows = np.flatnonzero(allowed)
-        vectors = snapshot.vectors(rows)
-        if vectors is not None:
-            parts.append((exact_structure(vectors, structure, context), None, None, rows))
-    if not parts:
-        split = structure.count
-        parts.append((structure, searcher, None if allowed is None else allowed[:split], 0))
-        if snapshot.added is not None:
-            mask = None if allowed is None else allowed[split:]
-            parts.append((snapshot.added_structure, None, mask, split))
+class _Source(NamedTuple):
+    engine: Engine
+    allowed: Array | None
+    ids: Ids
 
-    def find(queries: Array, k: int, max_distance: float) -> Neighbors:
-        require_memory(len(queries) * k * 28, f"{k:,} neighbours for {len(queries):,} queries")
-        answers = []
-        for part, method, mask, numbering in parts:
-            if not part.count or not len(queries):
+
+def _sources(
+    snapshot: Snapshot, main: Engine, allowed: Array | None, context: Context
+) -> list[_Source]:
+    sources, metric = [], main.structure.metric
+    for part in snapshot.parts:
+        mask, count = part.alive, part.count
+        if allowed is not None and count:
+            rows = part.rows_of(allowed)
+            mask = np.zeros(part.ids.count, bool)
+            mask[rows[rows >= 0]] = True
+            count = int(np.count_nonzero(mask))
+        if not count:
+            continue
+        if mask is not None and count <= _SPARSE_SHARE * len(mask):
+            rows = np.flatnonzero(mask)
+            if (vectors := snapshot.vectors(part, rows)) is not None:
+                ids = Ids(count, 0, part.ids.at(rows))
+                sources.append(_Source(Engine.exact(vectors, metric, context), None, ids))
                 continue
-            given = queries
-            if part.dtype != structure.dtype:
-                given = as_like(queries, "queries", part.metric, part.dimension, part.dtype)
-            problem = SearchProblem(part, given, min(k, part.count), max_distance, mask)
-            distances, rows = (
-                run_searcher(method, problem, context)
-                if method
-                else search_exactly(problem, context)
-            )
-            if not isinstance(numbering, int):
-                rows = _renumbered(rows, numbering)
-            elif numbering:
-                rows = np.where(rows < 0, -1, rows + numbering)
-            answers.append((distances, rows))
-        distances, rows = merge_neighbors(answers, len(queries), k)
-        wide = "float64" in (queries.dtype, structure.dtype, parts[-1][0].dtype)
-        if snapshot.ids is not None and snapshot.rows:
-            rows = _renumbered(rows, snapshot.ids)
-        return Neighbors(distances.astype(np.float64 if wide else np.float32, copy=False), rows)
-
-    return find
+        engine = main if part is snapshot.parts[0] else part.engine(metric)
+        sources.append(_Source(engine, mask, part.ids))
+    return sources
 
 
-def _renumbered(rows: Array, numbers: Array) -> Array:
-    return np.where(rows < 0, -1, numbers[rows])
+def _distance_type(snapshot: Snapshot, queries: Array) -> type[np.floating]:
+    added = (part.vectors for part in snapshot.parts if part.vectors is not None)
+    wide = any(values.itemsize == 8 for values in (queries, snapshot.dtype, *added))
+    return np.float64 if wide else np.float32
 
 
-def merge_neighbors(answers: list[tuple[Array, Array]], queries: int, k: int) -> Neighbors:
-    """Return the best k of several (distances, rows), padded. Ties go to the earlier answer."""
-    if len(answers) == 1 and answers[0][1].shape[1] == k:
-        return Neighbors(*answers[0])
-    missing = (queries, max(0, k - sum(rows.shape[1] for _, rows in answers)))
-    distances = np.hstack([*(d for d, _ in answers), np.full(missing, np.inf, np.float32)])
-    rows = np.hstack([*(r for _, r in answers), np.full(missing, -1, np.int64)])
-    if len(answers) < 2:
-        return Neighbors(distances, rows)
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
+def _find(
+    snapshot: Snapshot,
+    sources: list[_Source],
+    context: Context,
+    queries: Array,
+    k: int,
+    max_distance: float,
+) -> Neighbors:
+    require_memory(len(queries) * k * 28, f"{k:,} neighbours for {len(queries):,} queries")
+    answers = []
+    for engine, allowed, ids in sources if len(queries) else ():
+        like, given = engine.structure, queries
+        if like.dtype != snapshot.engine.structure.dtype:
+            given = as_like(queries, "queries", like.metric, like.dimension, like.dtype)
+        distances, rows = engine.search(given, k, max_distance, allowed, context)
+        answers.append((distances, ids.at(rows)))
+    distances, found = merge_neighbors(answers, len(queries), k)
+    return Neighbors(distances.astype(_distance_type(snapshot, queries), copy=False), found)
+
+
+def finder(snapshot: Snapshot, main: Engine, allowed: Array | None, context: Context) -> Finder:
+    """Return the search among the ``allowed`` ids, with ``main`` reading the structure."""
+    return functools.partial(_find, snapshot, _sources(snapshot, main, allowed, context), context)
+
+
+def nearest(
+    snapshot: Snapshot, main: Engine, queries: Array, k: int, max_distance: float, context: Context
+) -> Neighbors:
+    """Return the k nearest of all rows, by a short way where there is nothing to merge."""
+    part = snapshot.parts[0]
+    plain = len(snapshot.parts) == 1 and part.alive is None and k <= part.ids.count
+    if not plain or not 0 < len(queries) * k < _SLOTS_AT_ONCE:
+        return finder(snapshot, main, None, context)(queries, k, max_distance)
+    distances, rows = main.search(queries, k, max_distance, None, context)
+    size = 8 if queries.itemsize == 8 or snapshot.dtype.itemsize == 8 else 4
+    if distances.itemsize != size:
+        distances = distances.astype(np.float64 if size == 8 else np.float32)
+    return Neighbors(distances, part.ids.at(rows))
 
 
 def within_radius(find: Finder, queries: Array, radius: float, most: int) -> RadiusNeighbors:
@@ -95,7 +108,7 @@ def within_radius(find: Finder, queries: Array, radius: float, most: int) -> Rad
     blocks = [(empty.distances.ravel(), empty.indices.ravel())]
     start, k, total = 0, 32, 0
     while start < len(queries):
-        stop = min(len(queries), start + max(1, min(_RADIUS_SLOTS // k, 256 + 8 * start)))
+        stop = min(len(queries), start + max(1, min(_SLOTS_AT_ONCE // k, 256 + 8 * start)))
         owners, distances, indices = _all_within(find, queries[start:stop], radius, k, most)
         counts[start + 1 : stop + 1] = np.bincount(owners, minlength=stop - start)
         blocks.append((distances, indices))
@@ -118,7 +131,7 @@ def _all_within(
         k = max(1, min(k, most))
         again = []
         for group in np.array_split(
-            pending, min(len(pending), len(pending) * k // _RADIUS_SLOTS + 1)
+            pending, min(len(pending), len(pending) * k // _SLOTS_AT_ONCE + 1)
         ):
             distances, indices = find(queries[group], k, radius)
             found = indices >= 0

@@ -1,5 +1,11 @@
-"""One unchanging state of an index: a structure, the rows added since, ids and removals."""
+"""One unchanging state of an index, and how adding and removing lead to the next.
 
+The first part holds the rows of the structure. Added rows wait in further parts, searched exactly,
+each several times smaller than the one before, so that a row is copied only a few times. Once
+they amount to a share of the whole, the structure is extended or built again.
+"""
+
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -8,207 +14,195 @@ import attrs
 import numpy as np
 
 from nearkin import dispatch
-from nearkin.arrays import Array
+from nearkin.arrays import Array, as_array
 from nearkin.context import Context
 from nearkin.dispatch import Selection
-from nearkin.errors import InputError, PluginError
-from nearkin.kinds.index.structure import IndexProblem, SearchProblem, Structure
+from nearkin.errors import InputError
+from nearkin.io import mapped
+from nearkin.kinds.index import tuning
+from nearkin.kinds.index.part import Engine, Ids, Part, select_searcher
+from nearkin.kinds.index.structure import IndexProblem, Structure
+from nearkin.kinds.index.vectors import Metric
 from nearkin.method import Builder, resolve
 
-# Added rows wait, searched exactly, until there are this many and a sixteenth of the rest.
 _FEWEST_TO_MERGE = 256
-# Extending costs no training, so it need not wait for more than this.
-_MOST_BEFORE_EXTENDING = 8192
+_PART_RATIO = 8
+# Codes learnt from few rows would serve later ones badly, so a small index keeps its vectors to
+# learn again: under these counts, as first built and once it has been growing.
+_FEWEST_TO_FORGET = 1 << 10
+_FEWEST_TO_FORGET_GROWN = 1 << 16
 
 
-def build_structure(builder: Selection, problem: IndexProblem, context: Context) -> Structure:
-    """Run a builder, and cut any tie between its arrays and the caller's."""
-    structure = builder.run(problem, context, Structure)
-    shared = {
-        name: array.copy()
-        for name, array in structure.arrays.items()
-        if np.may_share_memory(array, problem.vectors) and not _is_mapped_read_only(array)
-    }
-    return attrs.evolve(structure, arrays={**structure.arrays, **shared}) if shared else structure
+@attrs.frozen
+class Recipe:
+    """What the user asked for, kept for when the index is built again."""
 
-
-def _is_mapped_read_only(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and array.mode == "r":
-            return True
-        array = array.base
-    return False
-
-
-def run_searcher(
-    searcher: Selection, problem: SearchProblem, context: Context
-) -> tuple[Array, Array]:
-    """Run a searcher, and check the shape of its answer."""
-    distances, rows = searcher.run(problem, context, tuple)
-    wanted = (len(problem.queries), problem.k)
-    if distances.shape != wanted or rows.shape != wanted:
-        raise PluginError(f"{searcher.name!r} returned shape {rows.shape}; it must give {wanted}")
-    return distances, rows
-
-
-def exact_structure(vectors: Array, like: Structure, context: Context) -> Structure:
-    """Return whichever exact structure suits these vectors."""
-    problem = IndexProblem(vectors, like.metric)
-    return dispatch.select("index_builders", "auto", problem).run(problem, context, Structure)
-
-
-def search_exactly(problem: SearchProblem, context: Context) -> tuple[Array, Array]:
-    """Answer from a structure that :func:`exact_structure` gave."""
-    return run_searcher(dispatch.select("searchers", "auto", problem), problem, context)
+    method: Mapping[str, Any]
+    searcher: Mapping[str, Any]
+    recall: float | None
+    k: int
 
 
 @attrs.frozen(eq=False, slots=False)
 class Snapshot:
-    """Rows count through the structure and then through ``added``.
+    """A structure with its searcher, and all the rows of the index.
 
     Attributes
     ----------
-    kept
-        The structure's vectors, where its builder can neither give them back nor extend it.
-    ids, alive
-        One entry a row; None while ids are the rows themselves, and while none is removed.
+    next_id
+        Above every id that was ever in the index.
+    trained_on
+        The structure's count when it was last built, rather than extended.
     """
 
+    recipe: Recipe
     builder: Selection
-    structure: Structure
+    engine: Engine
+    parts: tuple[Part, ...]
     next_id: int
-    kept: Array | None = None
-    added: Array | None = None
-    ids: Array | None = None
-    alive: Array | None = None
-
-    @classmethod
-    def build(
-        cls, builder: Selection, problem: IndexProblem, context: Context, **rest: Any
-    ) -> "Snapshot":
-        """Return a snapshot of a newly built structure."""
-        method: Any = builder.method
-        kept = None if method.vectors or method.extend else problem.vectors.copy()
-        return cls(builder, build_structure(builder, problem, context), kept=kept, **rest)
+    trained_on: int
 
     @property
     def method(self) -> Builder:
         """The builder's description."""
-        return self.builder.method  # type: ignore[return-value]
+        assert isinstance(self.builder.method, Builder)
+        return self.builder.method
 
-    @property
-    def rows(self) -> int:
-        """The number of rows, removed ones included."""
-        return self.structure.count + (0 if self.added is None else len(self.added))
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """That of the structure's vectors."""
+        return np.dtype(self.engine.structure.dtype)
 
     @functools.cached_property
     def count(self) -> int:
         """The number of rows not removed."""
-        return self.rows if self.alive is None else int(np.count_nonzero(self.alive))
+        return sum(part.count for part in self.parts)
 
-    @property
-    def own_arrays(self) -> Mapping[str, Array]:
-        """The arrays held beside the structure's."""
-        arrays = {"kept": self.kept, "added": self.added, "ids": self.ids, "alive": self.alive}
-        return {name: array for name, array in arrays.items() if array is not None}
+    def live_ids(self) -> Array:
+        """Return the ids not removed, oldest first."""
+        return np.concatenate([part.ids.at(part.live_rows()) for part in self.parts])
 
-    @functools.cached_property
-    def added_structure(self) -> Structure:
-        """The added rows, ready for exact search."""
-        assert self.added is not None
-        return exact_structure(self.added, self.structure, Context(threads=1))
-
-    @functools.cached_property
-    def _by_id(self) -> tuple[Array, Array]:
-        """The live ids in rising order, and their rows."""
-        assert self.ids is not None
-        rows = self.live_rows()
-        rows = rows[np.argsort(self.ids[rows], kind="stable")]
-        return self.ids[rows], rows
-
-    def live_rows(self) -> Array:
-        """Return the rows not removed."""
-        return np.arange(self.rows) if self.alive is None else np.flatnonzero(self.alive)
-
-    def rows_of(self, ids: Array) -> Array:
-        """Return the live row of each id, or -1."""
-        if not self.count:
-            return np.full(len(ids), -1)
-        if self.ids is not None:
-            known, rows = self._by_id
-            at = np.searchsorted(known, ids).clip(max=len(known) - 1)
-            return np.where(known[at] == ids, rows[at], -1)
-        found = (ids >= 0) & (ids < self.rows)
-        if self.alive is not None:
-            found &= self.alive[np.where(found, ids, 0)]
-        return np.where(found, ids, -1)
-
-    def vectors(self, rows: Array, /) -> Array | None:
-        """Return the vectors of rising ``rows``, or None if the structure does not hold them."""
-        structure = self.structure
-        inside = rows[rows < structure.count]
-        found: Array | None = None
-        if self.kept is not None:
-            found = self.kept[inside]
-        elif not structure.count:
-            found = np.empty((0, structure.dimension), structure.dtype)
-        elif self.method.vectors is not None:
-            found = resolve(self.method.vectors)(structure, inside)
-        if found is None or self.added is None:
-            return found
-        return np.concatenate([found, self.added[rows[len(inside) :] - structure.count]])
+    def vectors(self, part: Part, rows: Array) -> Array | None:
+        """Return the vectors at some rows of a part, or None if the index does not hold them."""
+        structure = self.engine.structure
+        if part.vectors is not None:
+            return part.vectors[rows]
+        if not part.ids.count:
+            return np.empty((0, structure.dimension), structure.dtype)
+        if self.method.vectors is None:
+            return None
+        found: Array | None = resolve(self.method.vectors)(structure, rows)
+        return found
 
     def with_added(self, vectors: Array, ids: Array | None, context: Context) -> "Snapshot":
         """Return a snapshot with more rows, which get new ids unless ``ids`` are given."""
         if ids is None:
-            ids = np.arange(self.next_id, self.next_id + len(vectors))
-        elif np.any(taken := self.rows_of(ids) >= 0):
-            raise InputError(f"id {ids[taken][0]} is in the index already; remove it first")
-        in_step = self.ids is None and np.array_equal(ids, self.rows + np.arange(len(ids)))
-        earlier = None if in_step else np.arange(self.rows) if self.ids is None else self.ids
-        grown = attrs.evolve(
-            self,
-            added=vectors.copy() if self.added is None else np.concatenate([self.added, vectors]),
-            ids=None if earlier is None else np.concatenate([earlier, ids]),
-            alive=None if self.alive is None else np.append(self.alive, np.ones(len(ids), bool)),
-            next_id=max(self.next_id, int(ids.max(initial=-1)) + 1),
-        )
-        patience = self.structure.count // 16
-        if self.method.extend is not None:
-            patience = min(patience, _MOST_BEFORE_EXTENDING)
-        waiting = grown.rows - self.structure.count
-        return grown._merged(context) if waiting > max(patience, _FEWEST_TO_MERGE) else grown
+            new, next_id = Ids(len(vectors), self.next_id), self.next_id + len(vectors)
+        else:
+            new, next_id = Ids.of(ids), max(self.next_id, int(ids.max()) + 1)
+            for part in self.parts if ids.min() < self.next_id else ():
+                if (taken := part.rows_of(ids) >= 0).any():
+                    raise InputError(f"id {ids[taken][0]} is in the index already; remove it first")
+        main, *waiting = self.parts
+        last = Part(new, vectors.copy())
+        while waiting and waiting[-1].ids.count < max(_PART_RATIO * last.ids.count, 128):
+            last = waiting.pop().then(last)
+        waiting.append(last)
+        grown = attrs.evolve(self, parts=(main, *waiting), next_id=next_id)
+        patience = main.ids.count // (16 if self.method.extend is None else 64)
+        if sum(part.ids.count for part in waiting) <= max(patience, _FEWEST_TO_MERGE):
+            return grown
+        return grown._merged(context)
 
     def _merged(self, context: Context) -> "Snapshot":
-        assert self.added is not None
-        structure = self.structure
+        main, structure = self.parts[0], self.engine.structure
+        added = functools.reduce(Part.then, self.parts[1:])
+        assert added.vectors is not None
+        whole = main.then(added)
         # A structure trained on far fewer or narrower vectors is better made again.
-        outgrown = len(self.added) > structure.count or self.added.dtype != structure.dtype
-        if self.method.extend is None or outgrown:
-            rebuilt = self._rebuilt(context)
-            if rebuilt is not None:
-                return rebuilt
-        assert self.method.extend is not None
-        extended = resolve(self.method.extend)(structure, self.added, context)
-        return attrs.evolve(self, structure=attrs.evolve(extended, count=self.rows), added=None)
+        outgrown = whole.ids.count > 2 * self.trained_on or added.vectors.dtype != self.dtype
+        if (self.method.extend is None or outgrown) and (rebuilt := self._rebuilt(context)):
+            return rebuilt
+        assert self.method.extend is not None  # Or else the index would hold the vectors.
+        extended = resolve(self.method.extend)(structure, added.vectors, context)
+        engine = Engine(attrs.evolve(extended, count=whole.ids.count), self.engine.searcher)
+        return attrs.evolve(self, engine=engine, parts=(whole,))
 
     def _rebuilt(self, context: Context) -> "Snapshot | None":
-        rows = self.live_rows()
-        vectors = self.vectors(rows)
-        if vectors is None:
-            return None
-        ids = self.ids[rows] if self.ids is not None else None if self.alive is None else rows
-        problem = IndexProblem(vectors, self.structure.metric)
-        return Snapshot.build(self.builder, problem, context, next_id=self.next_id, ids=ids)
+        """Return a snapshot built from the live rows, or None if the index does not hold them."""
+        pieces = []
+        for part in self.parts:
+            if (piece := self.vectors(part, part.live_rows())) is None:
+                return None
+            pieces.append(piece)
+        vectors, metric = np.concatenate(pieces), self.engine.structure.metric
+        ids = Ids.of(self.live_ids())
+        return build(self.recipe, vectors, metric, ids, self.next_id, context, again=True)
 
     def with_removed(self, ids: Array, context: Context) -> "Snapshot":
         """Return a snapshot without the given ids, rebuilt once most of its rows are gone."""
-        rows = self.rows_of(ids)
-        if np.any(rows < 0):
-            raise InputError(f"id {ids[rows < 0][0]} is not in the index")
-        alive = np.ones(self.rows, bool) if self.alive is None else self.alive.copy()
-        alive[rows] = False
-        smaller = attrs.evolve(self, alive=alive)
-        if smaller.rows - smaller.count > max(smaller.count, _FEWEST_TO_MERGE):
-            return smaller._rebuilt(context) or smaller
+        places = [part.rows_of(ids) for part in self.parts]
+        missing = functools.reduce(np.maximum, places) < 0
+        if missing.any():
+            raise InputError(f"id {ids[missing][0]} is not in the index")
+        parts = tuple(part.without(rows[rows >= 0]) for part, rows in zip(self.parts, places))
+        smaller = attrs.evolve(self, parts=parts)
+        removed = sum(part.ids.count for part in parts) - smaller.count
+        if removed > max(smaller.count, _FEWEST_TO_MERGE):
+            with contextlib.suppress(InputError):  # The builder may decline so few rows.
+                return smaller._rebuilt(context) or smaller
         return smaller
+
+
+def _run_builder(builder: Selection, problem: IndexProblem, context: Context) -> Structure:
+    """Run a builder, and cut any tie between its arrays and memory that the caller may change."""
+    if not (problem.vectors.flags.c_contiguous or getattr(builder.method, "streams", False)):
+        problem = problem.replace(vectors=as_array(problem.vectors, "vectors"))
+    structure = builder.run(problem, context, Structure)
+    shared = {
+        name: array.copy()
+        for name, array in structure.arrays.items()
+        if np.may_share_memory(array, problem.vectors) and not mapped.is_mapped(array)
+    }
+    return attrs.evolve(structure, arrays={**structure.arrays, **shared}) if shared else structure
+
+
+def build(
+    recipe: Recipe,
+    vectors: Array,
+    metric: Metric,
+    ids: Ids,
+    next_id: int,
+    context: Context,
+    again: bool = False,
+) -> Snapshot:
+    """Return a snapshot by the most suitable builder that reaches the recipe's recall.
+
+    If none does, that is an error; but when building ``again``, the last one does its best.
+    """
+    problem = IndexProblem(vectors, metric, recipe.recall, recipe.k)
+    builders = dispatch.rank("index_builders", recipe.method, problem)
+    if recipe.recall == 1:  # No sample can show that nothing is ever missed.
+        builders = [b for b in builders if getattr(b.method, "exact", False)] or builders
+    exam = None
+    for builder in builders:
+        method = builder.method
+        assert isinstance(method, Builder)
+        structure = _run_builder(builder, problem, context)
+        engine = Engine(structure, select_searcher(structure, recipe.searcher))
+        if recipe.recall is None or tuning.is_exact(method, engine):
+            break
+        read = functools.partial(mapped.take, vectors)
+        exam = exam or tuning.Exam.of(read, structure, None, None, recipe.k, context)
+        engine, shortfall = tuning.tune(engine, exam, recipe.recall, context)
+        if shortfall is None:
+            break
+        if builder is builders[-1] and not again:
+            raise InputError(f"{builder.name!r} {shortfall}")
+    snapshot = Snapshot(recipe, builder, engine, (Part(ids),), next_id, len(vectors))
+    small = len(vectors) < (_FEWEST_TO_FORGET_GROWN if again else _FEWEST_TO_FORGET)
+    needed = small or method.extend is None
+    if not needed or snapshot.vectors(snapshot.parts[0], np.zeros(1, np.int64)) is not None:
+        return snapshot
+    kept = vectors if mapped.is_mapped(vectors) else vectors.copy()
+    return attrs.evolve(snapshot, parts=(Part(ids, kept),))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from nearkin.arrays import Array, read_only
 from nearkin.kinds.index.vectors import Metric
@@ -68,7 +69,7 @@ class IndexProblem(Record):
     ----------
     vectors
         (n, dimension), finite and C-contiguous: uint8, int8, float16, float32 or float64. They may
-        be memory-mapped, and n may be 0.
+        be memory-mapped, and n may be 0. A builder that ``streams`` may find gaps between rows.
     metric
         Under ``"hamming"``, the vectors are packed bits.
     recall, k
@@ -89,7 +90,7 @@ class IndexProblem(Record):
         return Structure(layout, arrays, metadata or {}, count, dimension, dtype, self.metric)
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)  # Freezing would cost each search a microsecond.
 class SearchProblem:
     """Queries to answer from a structure.
 
@@ -136,3 +137,16 @@ class RadiusNeighbors(NamedTuple):
     starts: Array
     distances: Array
     indices: Array
+
+
+def merge_neighbors(answers: list[tuple[Array, Array]], queries: int, k: int) -> Neighbors:
+    """Return the best k of several (distances, rows), padded. Ties go to the earlier answer."""
+    if len(answers) == 1 and answers[0][1].shape[1] == k:
+        return Neighbors(*answers[0])
+    missing = (queries, max(0, k - sum(rows.shape[1] for _, rows in answers)))
+    distances = np.hstack([*(d for d, _ in answers), np.full(missing, np.inf, np.float32)])
+    rows = np.hstack([*(r for _, r in answers), np.full(missing, -1, np.int64)])
+    if len(answers) < 2:
+        return Neighbors(distances, rows)
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))

@@ -1,50 +1,148 @@
-"""Choosing a searcher's settings for a recall, on held-out queries."""
+"""Choosing a searcher's settings for a recall, on queries whose true neighbours are known.
 
+Rows of the index make queries that are too easy: each is in the index, and often its near-copies
+are too, such as one corner in other photos of the same object. So a row that serves as a query is
+hidden, and its nearest few with it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
 import numpy as np
 
-from nearkin import dispatch
 from nearkin.arrays import Array
 from nearkin.context import Context
-from nearkin.dispatch import Selection
-from nearkin.errors import InputError
-from nearkin.kinds.index.snapshot import exact_structure, run_searcher, search_exactly
-from nearkin.kinds.index.structure import SearchProblem, Structure
-from nearkin.method import Searcher, resolve
+from nearkin.kinds.index.part import Engine, select_searcher
+from nearkin.kinds.index.structure import Structure, merge_neighbors
+from nearkin.kinds.index.vectors import as_like
+from nearkin.method import Builder, Searcher, resolve
 
 _QUERIES = 500
+_MOST_GIVEN_QUERIES = 2000
+_HIDDEN_NEIGHBORS = 3
+_BLOCK_BYTES = 1 << 25
+#: Recall on other queries should be no further than this under the one asked for.
+TOLERANCE = 0.01
+#: A setting is dropped after this many queries if it is clearly too weak.
+_STAGES = (32, 128)
+
+#: From rising rows to their vectors.
+Reader = Callable[[Array], Array]
 
 
-def tune(
-    structure: Structure,
-    searcher: Selection,
-    vectors: Array,
-    queries: Array | None,
-    recall: float,
-    k: int,
-    context: Context,
-) -> Selection:
-    """Return ``searcher`` with its cheapest settings that reach ``recall`` with a margin."""
-    method = searcher.method
-    assert isinstance(method, Searcher)
-    if method.settings is None or structure.count < 2:
-        return searcher
-    allowed = None
-    if queries is None:
+def _true_neighbors(
+    read: Reader, like: Structure, alive: Array | None, queries: Array, k: int, context: Context
+) -> tuple[Array, Array]:
+    """Return exact answers, from one block of rows at a time."""
+    size = max(1, _BLOCK_BYTES // (like.dimension * np.dtype(like.dtype).itemsize))
+    best: list[tuple[Array, Array]] = []
+    for start in range(0, like.count, size):
+        block = read(np.arange(start, min(start + size, like.count)))
+        mask = None if alive is None else alive[start : start + size]
+        given = as_like(queries, "queries", like.metric, like.dimension, block.dtype)
+        engine = Engine.exact(block, like.metric, context)
+        distances, rows = engine.search(given, k, math.inf, mask, context)
+        answer = distances, np.where(rows < 0, -1, rows + start)
+        best = [merge_neighbors([*best, answer], len(queries), k)]
+    return merge_neighbors(best, len(queries), k)
+
+
+@attrs.frozen(eq=False)
+class Exam:
+    """Queries with their true distances and rows, and the rows that searches may return."""
+
+    queries: Array
+    distances: Array
+    rows: Array
+    allowed: Array | None
+    own_rows: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        read: Reader,
+        like: Structure,
+        alive: Array | None,
+        queries: Array | None,
+        k: int,
+        context: Context,
+    ) -> "Exam":
+        """Return an exam on the given queries, or else on a sample of the rows."""
         rng = np.random.default_rng(context.seed)
-        held = rng.choice(len(vectors), min(_QUERIES, len(vectors) // 2), replace=False)
-        queries = vectors[held]
-        allowed = np.ones(len(vectors), bool)
-        allowed[held] = False
-    k = min(k, structure.count // 2)
-    flat = exact_structure(vectors, structure, context)
-    _, truth = search_exactly(SearchProblem(flat, queries, k, allowed=allowed), context)
-    problem = SearchProblem(structure, queries, k, allowed=allowed)
-    reached = 0.0
-    for setting in resolve(method.settings)(structure, k):
-        trial = dispatch.select("searchers", searcher.as_choice(), problem, setting)
-        _, rows = run_searcher(trial, problem, context)
-        hits = (rows[:, :, None] == truth[:, None, :]).any(axis=2).mean(axis=1)
-        reached = hits.mean()
-        if reached - hits.std() / np.sqrt(len(hits)) >= recall:
-            return trial
-    raise InputError(f"{searcher.name!r} reaches a recall of {reached:.3f} here, not {recall}")
+        count = like.count if alive is None else int(np.count_nonzero(alive))
+        if queries is not None:
+            queries = queries[rng.permutation(len(queries))[:_MOST_GIVEN_QUERIES]]
+            k = max(1, min(k, count))
+            return cls(
+                queries, *_true_neighbors(read, like, alive, queries, k, context), alive, None
+            )
+        k = max(1, min(k, count // 2))
+        own = rng.choice(count, min(_QUERIES, count // 16), replace=False)
+        own = own if alive is None else np.flatnonzero(alive)[own]
+        if not len(own):
+            return cls(own, np.empty((0, k)), np.empty((0, k), np.int64), alive, own)
+        queries = read(np.sort(own))[np.argsort(np.argsort(own))]
+        queries = as_like(queries, "vectors", like.metric, like.dimension, like.dtype)
+        depth = k + k // 2 + 2 * _HIDDEN_NEIGHBORS + 4  # Other queries hide some rows too.
+        distances, rows = _true_neighbors(read, like, alive, queries, depth, context)
+        allowed = np.ones(like.count, bool) if alive is None else alive.copy()
+        allowed[own] = allowed[rows[:, : _HIDDEN_NEIGHBORS + 1]] = False
+        usable = allowed[rows] & (rows >= 0)
+        enough = usable.sum(axis=1) >= k
+        first = np.argsort(~usable, axis=1, kind="stable")[:, :k]
+        distances, rows = (np.take_along_axis(a, first, 1)[enough] for a in (distances, rows))
+        return cls(queries[enough], distances, rows, allowed, own[enough])
+
+    def scores(self, engine: Engine, part: slice, context: Context) -> Array:
+        """Return the recall of some queries. A tie with the last true neighbour counts."""
+        truth, last = self.rows[part], self.distances[part, -1:]
+        own = None if self.own_rows is None else self.own_rows[part]
+        k = truth.shape[1]
+        distances, rows = engine.search(self.queries[part], k, math.inf, self.allowed, context, own)
+        spread = np.arange(len(rows))[:, None] * (engine.structure.count + 1)
+        hits = np.isin(rows + spread, truth + spread, kind="sort")
+        return np.asarray((hits | np.isclose(distances, last, 1e-6, 0)).mean(axis=1))
+
+
+def is_exact(builder: Builder, engine: Engine) -> bool:
+    """Return whether searches are sure to find the true neighbours."""
+    return builder.exact and engine.searcher == select_searcher(engine.structure, "auto")
+
+
+def _ladder(engine: Engine, k: int) -> Iterator[Engine]:
+    method, structure = engine.searcher.method, engine.structure
+    assert isinstance(method, Searcher)
+    if method.settings is not None and structure.count:
+        for setting in resolve(method.settings)(structure, k):
+            yield Engine(
+                structure, select_searcher(structure, engine.searcher.as_choice(), **setting)
+            )
+
+
+def _estimate(
+    engine: Engine, exam: Exam, recall: float, stages: tuple[int, ...], context: Context
+) -> tuple[float, float]:
+    """Return the mean recall and its standard error, early if it is clearly under ``recall``."""
+    scores, total = np.empty(0), len(exam.queries)
+    least_variance = recall * (1 - recall) / exam.rows.shape[1]
+    for stop in [*(stage for stage in stages if stage < total), total]:
+        scores = np.append(scores, exam.scores(engine, slice(len(scores), stop), context))
+        mean, error = float(scores.mean()), math.sqrt(max(scores.var(), least_variance) / stop)
+        if mean + 2 * error < recall:
+            break
+    return mean, error
+
+
+def tune(engine: Engine, exam: Exam, recall: float, context: Context) -> tuple[Engine, str | None]:
+    """Return the cheapest settings that reach ``recall``; or the costliest, and what they lack."""
+    *cheaper, costliest = list(_ladder(engine, exam.rows.shape[1])) or [engine]
+    if not len(exam.queries):
+        return costliest, None
+    for trial in cheaper:
+        mean, error = _estimate(trial, exam, recall, _STAGES, context)
+        if mean >= recall and mean - 2 * error >= recall - TOLERANCE:
+            return trial, None
+    mean, _ = _estimate(costliest, exam, recall, (), context)
+    lack = f"reaches a recall of {mean:.3f} on these vectors, not {recall:g}"
+    return costliest, None if mean >= recall else lack

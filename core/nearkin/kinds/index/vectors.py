@@ -1,5 +1,6 @@
 """The boundary for vectors: the dtypes and metrics that builders and searchers are given."""
 
+import math
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nearkin.arrays import Array, as_array, as_numbers
 from nearkin.errors import InputError, suggest
+from nearkin.io import mapped
 
 Metric: TypeAlias = Literal["l2", "cosine", "dot", "l1", "hamming"]
 
@@ -51,11 +53,34 @@ def as_vectors(vectors: ArrayLike, name: str, metric: Metric) -> Array:
     return array if array.dtype in DTYPES else _exactly(array, (np.uint8, np.int8, np.float32))
 
 
-def as_like(vectors: ArrayLike, name: str, metric: Metric, dimension: int, dtype: str) -> Array:
+def as_mapped_vectors(vectors: ArrayLike, name: str, metric: Metric) -> Array:
+    """Return what :func:`as_vectors` does, but leave a mapped file in place, gaps and all."""
+    array = as_numbers(vectors, name)
+    usable = array.ndim == 2 and array.dtype in DTYPES[: 1 if metric == "hamming" else None]
+    if not (usable and array.size and array[0].flags.c_contiguous and array.flags.aligned):
+        return as_vectors(array, name, metric)
+    if not mapped.is_mapped(array):
+        return as_vectors(array, name, metric)
+    for start, batch in mapped.batches(array):
+        if batch.dtype.kind == "f" and not (finite := np.isfinite(batch)).all():
+            row, found = start + np.argmin(finite.all(axis=1)), batch[~finite][0]
+            raise InputError(f"{name} has {found} in row {row}; wanted finite numbers")
+    return array
+
+
+def as_like(
+    vectors: ArrayLike, name: str, metric: Metric, dimension: int, dtype: DTypeLike
+) -> Array:
     """Return vectors to compare with others: in their ``dtype`` if that is exact, else as floats.
 
     One vector may come without its first axis.
     """
+    if type(vectors) is np.ndarray and vectors.dtype == dtype:  # The short way, for one query.
+        one = vectors[None] if vectors.ndim == 1 else vectors
+        flags = one.flags
+        plain = one.shape == (1, dimension) and flags.c_contiguous and flags.aligned
+        if plain and (one.itemsize == 1 or math.isfinite(np.vdot(one, one))):
+            return one
     array = as_numbers(vectors, name)
     if array.ndim == 1:
         array = array[None] if array.size else array.reshape(0, dimension)
