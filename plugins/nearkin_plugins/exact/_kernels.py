@@ -1,5 +1,0 @@
-"""The scan, at the best SIMD level."""
-
-from nearkin import simd
-
-__getattr__ = simd.dispatch(__name__)
