@@ -45,25 +45,15 @@ def split(
     number
         Trees with different numbers make different choices.
     """
-    keys = np.arange(len(vectors), dtype=np.uint64)
+    rows = np.arange(len(vectors), dtype=np.int32)
     axes = np.zeros(1 << depth, np.int32)
     cuts = np.full(1 << depth, np.inf)
+    tree = vectors, rows, axes, cuts, span, choices, context.seed, number
 
     def cut(node: int, last_level: int) -> None:
-        scratch = np.empty(2 * vectors.shape[1])
-        _splitting.split(
-            vectors,
-            keys,
-            axes,
-            cuts,
-            scratch,
-            span,
-            choices,
-            context.seed,
-            number,
-            node,
-            last_level,
-        )
+        room = min(len(rows), span >> (node.bit_length() - 1)) + 32
+        scratch = np.empty(room, "f4"), np.empty(room, "i4"), np.empty(2 * vectors.shape[1])
+        _splitting.split(*tree, node, last_level, *scratch)
 
     with context.pool():
         for level in range(depth):
@@ -73,4 +63,4 @@ def split(
             )
             if last_level == depth - 1:
                 break
-    return Splits(keys.astype(np.int32), axes, cuts)
+    return Splits(rows, axes, cuts)
