@@ -1,12 +1,12 @@
 """SIFT (Lowe, IJCV 2004), at detected keypoints or on a grid.
 
-The image is worked through in tiles, octave by octave. Within a tile:
+Each octave is cut into tiles, which threads take in any order. Within a tile:
 
-- ``blur`` filters one source into six 16-bit levels, two rows at a time. The octave of twice
-  the image's resolution is filtered straight from the image, so no enlarged image is ever made.
+- ``blur`` makes six 16-bit levels, two rows at a time. They are filtered straight from an image of
+  half their resolution, so no enlarged image is ever made and the filters are half as long.
 - ``extrema`` scans the differences of those rows while they are in the cache.
 - ``orientation`` and ``descriptor`` resample a small grid about each keypoint, one keypoint to a
-  vector lane. On that grid the pooling weights are constants, so nothing is scattered.
+  vector lane. On that grid, the weights of the descriptor's cells are constants.
 """
 
 import attrs
@@ -24,7 +24,8 @@ class Sift:
     max_features
         Keep only this many keypoints, those of the highest contrast.
     contrast_threshold
-        The least contrast of a keypoint, as a share of white. Lower finds more.
+        The least contrast of a keypoint, as a share of white. Lower finds more, down to 0.002,
+        below which rounding would make keypoints.
     edge_threshold
         The highest ratio of a keypoint's two curvatures. Higher keeps more points on edges.
     upsample
@@ -36,7 +37,7 @@ class Sift:
     """
 
     max_features: int | None = attrs.field(default=None, validator=optional(ge(1)))
-    contrast_threshold: float = attrs.field(default=0.04, validator=[ge(0), le(1)])
+    contrast_threshold: float = attrs.field(default=0.04, validator=[ge(0.002), le(1)])
     edge_threshold: float = attrs.field(default=10.0, validator=[gt(1), le(1e6)])
     upsample: bool = True
     upright: bool = False

@@ -19,6 +19,12 @@ cdef struct Keypoint:
     float plane
 
 
+cdef inline int pop_lowest(uint64_t* bits) noexcept nogil:
+    cdef int lowest = v.lowest_bit(bits[0])
+    bits[0] &= bits[0] - 1
+    return lowest
+
+
 include "blur.pxi"
 include "extrema.pxi"
 include "sampling.pxi"
@@ -26,8 +32,8 @@ include "orientation.pxi"
 include "descriptor.pxi"
 
 
-def load_window(source, int64_t left, int64_t top, window):
-    """Fill `window` from (left, top) of a uint8 or int16 image, mirrored about its edges."""
+def load_window(source, int64_t left, int64_t top, int64_t count, window):
+    """Fill `count` columns from (left, top) of a uint8 or int16 image, mirrored at its edges."""
     cdef const uint8_t* pixels = <uint8_t*>any_data(source)
     cdef int16_t* out = i16_data(window)
     cdef int64_t height = source.shape[0], width = source.shape[1], size = source.itemsize
@@ -36,39 +42,46 @@ def load_window(source, int64_t left, int64_t top, window):
         for y in range(rows):
             load_row(
                 pixels + mirrored(top + y, height) * width * size, size == 1, width, left,
-                out + y * stride, stride,
+                out + y * stride, count,
             )
 
 
-def blur(window, weights, rows, plane, int width):
-    """Blur a window into one plane."""
-    cdef Window source = window_of(window, len(weights) - 1, 1, width)
-    cdef Filter gaussian = filter_of(weights)
+def smooth(recipe, rows, plane):
+    """Blur into one plane."""
+    cdef Blur blur = blur_of(recipe)
     cdef int16_t* scratch = i16_data(rows)
     cdef int16_t* out = i16_data(plane)
     cdef int64_t height = plane.shape[1], stride = plane.shape[2], y
     with nogil:
         for y in range(0, height, 2):
-            blur_two_rows(&source, y, gaussian, scratch, out + y * stride, stride)
+            blur_two_rows(&blur, y, scratch, out + y * stride, stride)
 
 
-def detect(
-    window, weights, int zoom, rows, planes, int width, core, float contrast, float edge_ratio,
-    keypoints,
-):
+def halve(recipe, rows, half, box):
+    """Blur a box that starts at even coordinates, into its place in an image of half the size."""
+    cdef Blur blur = blur_of(recipe)
+    cdef int16_t* scratch = i16_data(rows)
+    cdef int64_t stride = half.shape[1], left = box.left, top = box.top, height = box.height, y
+    cdef int16_t* out = i16_data(half) + top // 2 * stride + left // 2
+    with nogil:
+        for y in range(0, height, 2):
+            halve_row(&blur, y, scratch, out + y // 2 * stride)
+
+
+def detect(recipes, rows, planes, int width, core, float contrast, float edge_ratio, keypoints):
     """Blur levels 1 to 3 into `planes`, and return how many keypoints lie in `core`."""
-    cdef Window source = window_of(window, len(weights[LEVELS - 1]) - 1, zoom, width)
-    cdef Filter filters[LEVELS]
+    cdef Blur blurs[LEVELS]
     for level in range(LEVELS):
-        filters[level] = filter_of(weights[level])
+        blurs[level] = blur_of(recipes[level])
     cdef Planes kept = planes_of(planes, width, planes.shape[1])
     cdef int16_t* scratch = i16_data(rows)
+    cdef int64_t scratch_stride = rows.shape[1]
     cdef Search search
     search.left, search.top, search.right, search.bottom = core
     search.contrast, search.edge_ratio = contrast, edge_ratio
     search.found, search.count, search.capacity = <Keypoint*>f32_data(keypoints), 0, len(keypoints)
     with nogil:
-        search_tile(&search, &source, filters, &kept, scratch, rows_stride(&source, &kept))
+        search_tile(&search, blurs, &kept, scratch, scratch_stride)
     return search.count
 
 

@@ -1,15 +1,15 @@
 from nearkin.arrays import Array
+from nearkin_plugins.sift.scale_space import Blur, Box
 
-def load_window(source: Array, left: int, top: int, window: Array) -> None: ...
-def blur(window: Array, weights: Array, rows: Array, plane: Array, width: int) -> None: ...
+def load_window(source: Array, left: int, top: int, count: int, window: Array) -> None: ...
+def smooth(recipe: Blur, rows: Array, plane: Array) -> None: ...
+def halve(recipe: Blur, rows: Array, half: Array, box: Box) -> None: ...
 def detect(
-    window: Array,
-    weights: tuple[Array, ...],
-    zoom: int,
+    recipes: list[Blur],
     rows: Array,
     planes: Array,
     width: int,
-    core: tuple[int, int, int, int],
+    core: Box,
     contrast: float,
     edge_ratio: float,
     keypoints: Array,

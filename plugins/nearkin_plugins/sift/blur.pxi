@@ -12,12 +12,14 @@ cdef struct Filter:
     int taps
 
 
-# The source of a tile's levels, with a margin on all sides. It is `zoom` times coarser than they.
-cdef struct Window:
+# How to make one level: from a window of a source `zoom` times coarser, with margins on all sides.
+cdef struct Blur:
     const int16_t* origin
     int64_t stride
+    int margin
     int width
     int zoom
+    Filter gaussian
 
 
 cdef struct Planes:
@@ -28,22 +30,17 @@ cdef struct Planes:
     int height
 
 
-cdef Filter filter_of(weights):
-    return Filter(i16_data(weights), len(weights))
-
-
-cdef Window window_of(window, int radius, int zoom, int width):
-    cdef int64_t stride = window.shape[1]
-    return Window(i16_data(window) + radius * (stride + 1), stride, (width + zoom - 1) // zoom, zoom)
+cdef Blur blur_of(blur):
+    cdef int64_t stride = blur.window.shape[1], margin = blur.margin
+    return Blur(
+        i16_data(blur.window) + margin * (stride + 1), stride, margin, blur.width, blur.zoom,
+        Filter(i16_data(blur.weights), len(blur.weights)),
+    )
 
 
 cdef Planes planes_of(planes, int width, int height):
     cdef int64_t stride = planes.shape[2]
     return Planes(i16_data(planes), stride, stride * planes.shape[1], width, height)
-
-
-cdef inline int64_t rows_stride(const Window* window, const Planes* planes) noexcept nogil:
-    return max(window.stride, planes.stride)
 
 
 cdef inline int64_t mirrored(int64_t at, int64_t size) noexcept nogil:
@@ -62,13 +59,16 @@ cdef void load_row(
     cdef int64_t x, first = min(max(-left, 0), count), last = min(width - left, count)
     for x in range(first):
         out[x] = pixel_of(row, is_bytes, mirrored(left + x, width))
-    for x in range(first, last):
-        out[x] = pixel_of(row, is_bytes, left + x)
+    if is_bytes:
+        for x in range(first, last):
+            out[x] = pixel_of(row + left, True, x)
+    else:
+        memcpy(out + first, row + 2 * (left + first), 2 * (last - first))
     for x in range(last, count):
         out[x] = pixel_of(row, is_bytes, mirrored(left + x, width))
 
 
-cdef inline vi16 weight_of(Filter gaussian, int tap, int phase) noexcept nogil:
+cdef inline vi16 weight_of(Filter gaussian, int64_t tap, int phase) noexcept nogil:
     return <vi16>v.repeat4(gaussian.weights + 4 * tap + 2 * phase)
 
 
@@ -80,7 +80,7 @@ cdef inline void filter_row(
     cdef vi16 weight
     cdef const int16_t* before
     cdef const int16_t* after
-    cdef int x = 0, tap, i
+    cdef int64_t x = 0, tap, i
     while x < count:
         before = after = row + x
         for i in range(4):
@@ -108,7 +108,7 @@ cdef inline void filter_phases(
     cdef vi16 behind
     cdef const int16_t* before
     cdef const int16_t* after
-    cdef int x = 0, tap, i
+    cdef int64_t x = 0, tap, i
     while x < count:
         before = after = row + x
         for i in range(2):
@@ -132,18 +132,65 @@ cdef inline void filter_phases(
             x += LANES16
 
 
+cdef inline void filter_down_twice(
+    const int16_t* row, int64_t step, Filter gaussian, int count, int16_t* out, int16_t* following
+) noexcept nogil:
+    """Filter across rows, at this one and the next, which need all but one of the same loads."""
+    cdef vi16 first[2]
+    cdef vi16 second[2]
+    cdef vi16 behind[2]
+    cdef vi16 ahead[2]
+    cdef vi16 weight, earlier, later
+    cdef const int16_t* before
+    cdef const int16_t* after
+    cdef int64_t x = 0, tap, i
+    while x < count:
+        before, after = row + x, row + x + step
+        for i in range(2):
+            first[i] = second[i] = v.splat_i16(0)
+            behind[i] = v.load_i16(after + i * LANES16)
+            ahead[i] = v.load_i16(before + i * LANES16)
+        for tap in range(gaussian.taps):
+            weight = weight_of(gaussian, tap, 0)
+            for i in range(2):
+                earlier, later = v.load_i16(before + i * LANES16), v.load_i16(after + i * LANES16)
+                first[i] += v.mul_q15_i16(earlier + ahead[i], weight)
+                second[i] += v.mul_q15_i16(behind[i] + later, weight)
+                behind[i], ahead[i] = earlier, later
+            before -= step
+            after += step
+        for i in range(2):
+            v.store_i16(out + x, first[i])
+            v.store_i16(following + x, second[i])
+            x += LANES16
+
+
 cdef void blur_two_rows(
-    const Window* window, int64_t y, Filter gaussian, int16_t* scratch, int16_t* out, int64_t stride
+    const Blur* blur, int64_t y, int16_t* scratch, int16_t* out, int64_t stride
 ) noexcept nogil:
     """Write rows y and y + 1 of a level, for even y. `scratch` holds two rows of the window."""
-    cdef int radius = gaussian.taps - 1, count = window.width + 2 * radius + 1, i
-    cdef const int16_t* row = window.origin + y // window.zoom * window.stride - radius
-    if window.zoom == 1:
-        for i in range(2):
-            filter_row(row + i * window.stride, window.stride, gaussian, count, scratch)
-            filter_row(scratch + radius, 1, gaussian, window.width, out + i * stride)
+    cdef Filter gaussian = blur.gaussian
+    cdef const int16_t* row = blur.origin + (y if blur.zoom == 1 else y >> 1) * blur.stride
+    cdef int margin = blur.margin, count = margin + blur.width + gaussian.taps, i
+    cdef int16_t* second = scratch + blur.stride
+    if blur.zoom == 1:
+        filter_down_twice(row - margin, blur.stride, gaussian, count, scratch, second)
     else:
-        filter_phases(row, window.stride, gaussian, count, scratch, scratch + window.stride)
-        for i in range(2):
-            row = scratch + i * window.stride + radius
-            filter_phases(row, 1, gaussian, window.width, out + i * stride, NULL)
+        filter_phases(row - margin, blur.stride, gaussian, count, scratch, second)
+    for i in range(2):
+        row = scratch + i * blur.stride + margin
+        if blur.zoom == 1:
+            filter_row(row, 1, gaussian, blur.width, out + i * stride)
+        else:
+            filter_phases(row, 1, gaussian, blur.width, out + i * stride, NULL)
+
+
+cdef void halve_row(const Blur* blur, int64_t y, int16_t* scratch, int16_t* out) noexcept nogil:
+    """Write the even pixels of row y of a level."""
+    cdef int16_t* whole = scratch + blur.stride
+    cdef int64_t x, count = blur.margin + blur.width + blur.gaussian.taps
+    cdef const int16_t* row = blur.origin + y * blur.stride - blur.margin
+    filter_row(row, blur.stride, blur.gaussian, count, scratch)
+    filter_row(scratch + blur.margin, 1, blur.gaussian, blur.width, whole)
+    for x in range((blur.width + 1) >> 1):
+        out[x] = whole[2 * x]

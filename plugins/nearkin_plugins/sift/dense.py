@@ -8,7 +8,7 @@ from nearkin_plugins.sift import DenseSift, _kernels, scale_space
 from nearkin_plugins.sift.scale_space import DIMENSION, FIELDS, SIGMA, Box, X, Y
 
 _SIGMAS_IN_PATCH = 12
-_BLUR_IN_SIGMAS = 0.6  # less than a keypoint's, since fine texture tells scenes apart
+_BLUR_IN_SIGMAS = 0.5  # less than a keypoint's, since fine texture tells scenes apart
 _AT_ONCE = 1 << 16  # descriptors between two looks for Ctrl-C
 
 
@@ -25,7 +25,6 @@ def extract(problem: nk.ExtractionProblem, options: DenseSift, context: nk.Conte
     require_memory(len(xs) * len(ys) * (2 * DIMENSION + 32), "dense SIFT")
     source = scale_space.as_source(problem.grey())
     sigma = options.patch_size / _SIGMAS_IN_PATCH
-    weights = scale_space.gaussian(_BLUR_IN_SIGMAS * sigma)
     descriptors = np.empty((len(ys), len(xs), DIMENSION), np.uint8)
 
     def describe_tile(core: Box) -> None:
@@ -35,8 +34,9 @@ def extract(problem: nk.ExtractionProblem, options: DenseSift, context: nk.Conte
         if not out.size:
             return
         extent = core.grown(int(7 * sigma) + 2, width, height)
-        window, scratch, plane = scale_space.workspace(source, extent, 1, weights, 1)
-        _kernels.blur(window, weights, scratch, plane, extent.width)
+        recipes = scale_space.blurs(source, extent, 1, [_BLUR_IN_SIGMAS * sigma])
+        plane = scale_space.empty_planes(extent, 1)
+        _kernels.smooth(recipes[0], scale_space.scratch_rows(recipes), plane)
         keypoints = np.zeros((*out.shape[:2], FIELDS), np.float32)
         keypoints[..., X] = xs[columns] - extent.left
         keypoints[..., Y] = ys[rows, None] - extent.top

@@ -3,6 +3,7 @@
 cdef enum:
     LAYERS = LEVELS - 1  # differences of neighbouring levels
     RING = 4  # rows kept of each layer
+    RUN = 64  # vectors sifted at a time, one to a bit
 
 
 cdef struct Search:
@@ -25,34 +26,79 @@ cdef struct Rows:
     int64_t step
 
 
+# A layer about one pixel: its value, and its first and second derivatives.
+cdef struct Shape:
+    float value
+    float x
+    float y
+    float xx
+    float yy
+    float xy
+
+
+cdef inline Shape shape_at(const Rows* rows, int64_t at) noexcept nogil:
+    cdef const int16_t* up = rows.above + at - 1
+    cdef const int16_t* row = rows.middle + at - 1
+    cdef const int16_t* down = rows.below + at - 1
+    return Shape(
+        row[1],
+        <float>0.5 * (row[2] - row[0]),
+        <float>0.5 * (down[1] - up[1]),
+        row[2] + row[0] - 2 * row[1],
+        down[1] + up[1] - 2 * row[1],
+        <float>0.25 * (down[2] - down[0] - up[2] + up[0]),
+    )
+
+
+cdef inline float parabola(float before, float here, float after, float t) noexcept nogil:
+    return here + <float>0.5 * t * (after - before + t * (after + before - 2 * here))
+
+
+cdef inline Shape shape_between(Shape finer, Shape here, Shape coarser, float t) noexcept nogil:
+    return Shape(
+        parabola(finer.value, here.value, coarser.value, t),
+        parabola(finer.x, here.x, coarser.x, t),
+        parabola(finer.y, here.y, coarser.y, t),
+        parabola(finer.xx, here.xx, coarser.xx, t),
+        parabola(finer.yy, here.yy, coarser.yy, t),
+        parabola(finer.xy, here.xy, coarser.xy, t),
+    )
+
+
+cdef inline float peak_level(Shape finer, Shape here, Shape coarser) noexcept nogil:
+    """How many levels up the peak of the quadratic in position and scale lies."""
+    cdef float s = (coarser.value - finer.value) / 2
+    cdef float ss = coarser.value + finer.value - 2 * here.value
+    cdef float xs = (coarser.x - finer.x) / 2, ys = (coarser.y - finer.y) / 2
+    # The cofactors of the Hessian's last row.
+    cdef float for_x = here.xy * ys - here.yy * xs, for_y = here.xy * xs - here.xx * ys
+    cdef float for_s = here.xx * here.yy - here.xy * here.xy
+    return -(for_x * here.x + for_y * here.y + for_s * s) / (for_x * xs + for_y * ys + for_s * ss)
+
+
+cdef inline bint is_edge(Shape shape, float ratio) noexcept nogil:
+    cdef float trace = shape.xx + shape.yy, product = shape.xx * shape.yy - shape.xy * shape.xy
+    return trace * trace * ratio >= (ratio + 1) * (ratio + 1) * product
+
+
 cdef void refine(Search* search, const Rows* rows, int layer, int x, int y) noexcept nogil:
-    """Fit a quadratic about an extremum, and keep its peak unless it is faint or on an edge."""
-    cdef int64_t s = rows.step
-    cdef const int16_t* up = rows.above + layer * s + x
-    cdef const int16_t* at = rows.middle + layer * s + x
-    cdef const int16_t* down = rows.below + layer * s + x
-    cdef float half = 0.5, quarter = 0.25
-    cdef float xx = at[1] + at[-1] - 2 * at[0]
-    cdef float yy = down[0] + up[0] - 2 * at[0]
-    cdef float xy = quarter * (down[1] - down[-1] - up[1] + up[-1])
-    cdef float minor = xx * yy - xy * xy, ratio = search.edge_ratio
-    if (xx + yy) * (xx + yy) * ratio >= (ratio + 1) * (ratio + 1) * minor:
+    """Keep the peak near an extremum, unless it is faint, far off or on an edge.
+
+    The position is fitted at the peak's own scale, which is more precise than one fit of all three.
+    """
+    cdef int64_t at = layer * rows.step + x
+    cdef Shape here = shape_at(rows, at)
+    if is_edge(here, search.edge_ratio):
         return
-    cdef float ss = at[s] + at[-s] - 2 * at[0]
-    cdef float xs = quarter * (at[s + 1] - at[s - 1] - at[1 - s] + at[-1 - s])
-    cdef float ys = quarter * (down[s] - up[s] - down[-s] + up[-s])
-    cdef float gx = half * (at[1] - at[-1]), gy = half * (down[0] - up[0])
-    cdef float gs = half * (at[s] - at[-s])
-    # Cofactors of the symmetric Hessian.
-    cdef float cxy = xs * ys - xy * ss, cxs = xy * ys - xs * yy, cys = xy * xs - xx * ys
-    cdef float inverse = -1 / (xs * cxs + ys * cys + ss * minor)
-    cdef float dx = inverse * ((yy * ss - ys * ys) * gx + cxy * gy + cxs * gs)
-    cdef float dy = inverse * (cxy * gx + (xx * ss - xs * xs) * gy + cys * gs)
-    cdef float ds = inverse * (cxs * gx + cys * gy + minor * gs)
-    if not (fabsf(dx) < 1.5 and fabsf(dy) < 1.5 and fabsf(ds) < 1):
-        return
-    cdef float score = fabsf(at[0] + half * (gx * dx + gy * dy + gs * ds)) * <float>(3.0 / WHITE)
-    if score >= search.contrast and search.count < search.capacity:
+    cdef Shape finer = shape_at(rows, at - rows.step), coarser = shape_at(rows, at + rows.step)
+    cdef float ds = peak_level(finer, here, coarser)
+    here = shape_between(finer, here, coarser, ds)
+    cdef float product = here.xx * here.yy - here.xy * here.xy
+    cdef float dx = (here.xy * here.y - here.yy * here.x) / product
+    cdef float dy = (here.xy * here.x - here.xx * here.y) / product
+    cdef float score = fabsf(here.value + (here.x * dx + here.y * dy) / 2) * <float>(3.0 / WHITE)
+    cdef bint is_near = fabsf(dx) < 1 and fabsf(dy) < 1 and fabsf(ds) < <float>0.7
+    if is_near and score >= search.contrast and search.count < search.capacity:
         search.found[search.count] = Keypoint(
             x + dx, y + dy, <float>1.6 * exp2f((layer + ds) / 3), 0, score, layer - 1
         )
@@ -65,8 +111,8 @@ cdef inline void widen(vi16* low, vi16* high, const int16_t* p) noexcept nogil:
     high[0] = v.max_i16(high[0], values)
 
 
-cdef inline vi16 beats_nearest(const Rows* rows, int64_t at, vi16 floor) noexcept nogil:
-    """Mark the lanes that no one of their six nearest neighbours, nor +-floor, exceeds."""
+cdef inline bint beats_nearest(const Rows* rows, int64_t at, vi16 floor) noexcept nogil:
+    """Whether any lane reaches beyond its six nearest neighbours and +-floor."""
     cdef vi16 low = -floor, high = floor, centre = v.load_i16(rows.middle + at)
     widen(&low, &high, rows.middle + at - 1)
     widen(&low, &high, rows.middle + at + 1)
@@ -74,7 +120,8 @@ cdef inline vi16 beats_nearest(const Rows* rows, int64_t at, vi16 floor) noexcep
     widen(&low, &high, rows.below + at)
     widen(&low, &high, rows.middle + at - rows.step)
     widen(&low, &high, rows.middle + at + rows.step)
-    return v.less_i16(low, centre) & v.less_i16(centre, high)
+    cdef vi16 between = v.less_i16(low, centre) & v.less_i16(centre, high)
+    return v.bits_i8(<vi8>between) != v.bits_i8(v.splat_i8(-1))
 
 
 cdef inline vi16 beats_all(const Rows* rows, int64_t at, vi16 floor) noexcept nogil:
@@ -99,29 +146,43 @@ cdef inline vi16 beats_all(const Rows* rows, int64_t at, vi16 floor) noexcept no
     )
 
 
-cdef void search_row(Search* search, Rows rows, int y) noexcept nogil:
+cdef inline void search_run(
+    Search* search, const Rows* rows, int layer, int64_t left, int64_t right, int y
+) noexcept nogil:
+    """Narrow a set of vectors by ever dearer tests, the first two with no branch to mispredict."""
     # The fitted peak is seldom over a quarter higher than the sample nearest to it.
-    cdef vi16 floor = v.splat_i16(<int16_t>(0.8 * WHITE / 3 * search.contrast + 1))
-    cdef uint64_t lanes
-    cdef int layer, x, found
+    cdef vi16 floor = v.splat_i16(<int16_t>(0.8 * WHITE / 3 * search.contrast + 1)), centre
+    cdef uint64_t strong = 0, likely = 0, lanes
+    cdef int64_t start = layer * rows.step + left, i, x
+    for i in range((right - left + LANES16 - 1) // LANES16):
+        centre = v.abs_i16(v.load_i16(rows.middle + start + i * LANES16))
+        strong |= <uint64_t>(v.bits_i8(<vi8>v.less_i16(floor, centre)) != 0) << i
+    while strong:
+        i = pop_lowest(&strong)
+        likely |= <uint64_t>beats_nearest(rows, start + i * LANES16, floor) << i
+    while likely:
+        i = pop_lowest(&likely)
+        lanes = v.bits_i16(beats_all(rows, start + i * LANES16, floor))
+        while lanes:
+            x = left + i * LANES16 + pop_lowest(&lanes)
+            if search.left <= x < search.right:
+                refine(search, rows, layer, x, y)
+
+
+cdef void search_row(Search* search, Rows rows, int y) noexcept nogil:
+    cdef int layer, x
     for layer in range(1, LAYERS - 1):
         x = search.left - search.left % LANES16
         while x < search.right:
-            if v.bits_i8(<vi8>~beats_nearest(&rows, layer * rows.step + x, floor)):
-                lanes = v.bits_i16(beats_all(&rows, layer * rows.step + x, floor))
-                while lanes:
-                    found = x + v.lowest_bit(lanes)
-                    lanes &= lanes - 1
-                    if search.left <= found < search.right:
-                        refine(search, &rows, layer, found, y)
-            x += LANES16
+            search_run(search, &rows, layer, x, min(x + RUN * LANES16, search.right), y)
+            x += RUN * LANES16
 
 
 cdef inline void subtract_levels(
     int16_t** levels, int64_t at, int width, int16_t* layers, int64_t step
 ) noexcept nogil:
     cdef vi16 finer, coarser
-    cdef int x = 0, layer
+    cdef int64_t x = 0, layer
     while x < width:
         finer = v.load_i16(levels[0] + at + x)
         for layer in range(LAYERS):
@@ -132,8 +193,8 @@ cdef inline void subtract_levels(
 
 
 cdef void search_tile(
-    Search* search, const Window* window, const Filter* filters, const Planes* planes,
-    int16_t* scratch, int64_t scratch_stride,
+    Search* search, const Blur* blurs, const Planes* planes, int16_t* scratch,
+    int64_t scratch_stride,
 ) noexcept nogil:
     """`scratch` has 2 rows for blurring, 2 for each level not kept, and RING for each layer."""
     cdef int64_t stride = planes.stride, step = stride
@@ -148,7 +209,7 @@ cdef void search_tile(
         for level in range(1, 4):
             levels[level] = planes.pixels + (level - 1) * planes.size + top * stride
         for level in range(0 if searched else 1, LEVELS if searched else 4):
-            blur_two_rows(window, top, filters[level], scratch, levels[level], stride)
+            blur_two_rows(blurs + level, top, scratch, levels[level], stride)
         for y in range(top, top + 2 * searched):
             subtract_levels(
                 levels, (y - top) * stride, planes.width, ring + y % RING * LAYERS * step, step

@@ -55,7 +55,7 @@ cdef inline void vote_row(
             histogram[at + LANES32] += shares[1][i * LANES32 + lane]
 
 
-cdef inline void smooth(vf32* bins) noexcept nogil:
+cdef inline void smooth_bins(vf32* bins) noexcept nogil:
     """Blur a circular histogram whose first bin is repeated at its end."""
     cdef vf32 before = bins[BINS - 1], here
     cdef int i
@@ -105,14 +105,13 @@ cdef int orient_batch(
             vote_row(samples[~row & 1], samples[row & 1], row - 1, <float*>bins)
     bins[0] = bins[BINS] = bins[0] + bins[BINS]
     for _ in range(SMOOTHINGS):
-        smooth(bins)
+        smooth_bins(bins)
     cdef vi32 peaks = peaks_of(bins)
-    cdef uint32_t remaining
+    cdef uint64_t remaining
     for lane in range(count):
-        remaining = v.lane_i32(peaks, lane)
+        remaining = <uint32_t>v.lane_i32(peaks, lane)
         for _ in range(min(v.popcount(remaining), <int>MOST_ANGLES)):
             out[written] = keypoints[lane]
-            out[written].angle = peak_angle(bins, v.lowest_bit(remaining), lane)
-            remaining &= remaining - 1
+            out[written].angle = peak_angle(bins, pop_lowest(&remaining), lane)
             written += 1
     return written

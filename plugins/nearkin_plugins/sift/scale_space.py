@@ -7,10 +7,12 @@ extent and the filter's radius. Kernels work in whole vectors, so every row has 
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+import nearkin as nk
 from nearkin.arrays import Array, aligned_empty
 from nearkin_plugins.sift import _kernels
 
@@ -22,9 +24,8 @@ DIMENSION = 128
 TILE_WIDTH, TILE_HEIGHT = 1024, 512
 
 _WHITE = 255 * 128
-_RADIUS_IN_SIGMAS = 3.3
+_RADIUS_IN_SIGMAS = 3.0
 _BLOCK = 128  # pixels in the widest step of a kernel
-_SCRATCH_ROWS = 29
 
 
 class Box(NamedTuple):
@@ -49,6 +50,16 @@ class Box(NamedTuple):
         """Return this box with a halo, as far as an image of the given size goes."""
         left, top = max(self.left - halo, 0), max(self.top - halo, 0)
         return Box(left, top, min(self.right + halo, width), min(self.bottom + halo, height))
+
+
+class Blur(NamedTuple):
+    """How to make one level: ``width`` columns of ``window``, inside its margin, by ``weights``."""
+
+    window: Array
+    margin: int
+    width: int
+    zoom: int
+    weights: Array
 
 
 def tiles(width: int, height: int) -> list[Box]:
@@ -80,14 +91,18 @@ def as_source(grey: Array) -> Array:
 @functools.lru_cache(maxsize=64)
 def gaussian(sigma: float) -> Array:
     """Return the weights of a blur, laid out as the kernels' ``Filter`` describes."""
-    taps = int(_RADIUS_IN_SIGMAS * sigma + 0.5) + 1
-    distances = np.arange(taps)[:, None] + [0, 0.5]
-    # Lowered to reach zero at its end: a cut would fall differently on the two phases.
-    curve = np.exp(-0.5 * (distances / sigma) ** 2) if sigma else np.ones((1, 2))
-    curve -= math.exp(-0.5 * (taps / sigma) ** 2) if sigma else 0
-    curve[0, 0] /= 2  # The centre is added to itself.
+    reach = int(_RADIUS_IN_SIGMAS * sigma + 0.5) + 1
+    distances = np.arange(reach)[:, None] + [0, 0.5]
+    # The curve is lowered to reach zero at its end, since a cut would fall differently on the two
+    # phases, and then widened until each phase has the variance asked for.
+    widths = np.full(2, sigma)
+    for _ in range(8):
+        curve = np.exp(-0.5 * (distances / widths) ** 2) - np.exp(-0.5 * (reach / widths) ** 2)
+        curve[0, 0] /= 2  # The centre is added to itself.
+        curve /= curve.sum(axis=0)
+        widths *= np.clip(sigma / np.sqrt((curve * distances**2).sum(axis=0)), 0.95, 1.1)
     # Rounding the running sum makes the weights add up exactly.
-    sums = np.rint(curve.cumsum(axis=0) / curve.sum(axis=0) * (1 << 14))
+    sums = np.rint(curve.cumsum(axis=0) * (1 << 14))
     return np.diff(sums, axis=0, prepend=0).astype(np.int16)[..., None].repeat(2, axis=2)
 
 
@@ -96,18 +111,34 @@ def _stride(width: int) -> int:
     return -(-width // _BLOCK) * _BLOCK + 32
 
 
-def workspace(
-    source: Array, extent: Box, zoom: int, widest: Array, levels: int
-) -> tuple[Array, Array, Array]:
-    """Return the window that blurs up to ``widest`` need, scratch rows, and empty planes."""
-    radius = len(widest) - 1
+def blurs(source: Array, extent: Box, zoom: int, sigmas: Sequence[float]) -> list[Blur]:
+    """Return how to blur ``source``, enlarged by ``zoom``, by each of some rising sigmas."""
+    margin = len(gaussian(sigmas[-1]))
+    width, height = -(-extent.width // zoom), -(-extent.height // zoom)
+    window = aligned_empty((height + 2 * margin + 1, _stride(width + 2 * margin)), np.int16)
+    left, top = extent.left // zoom - margin, extent.top // zoom - margin
+    _kernels.load_window(source, left, top, width + 2 * margin, window)
+    return [Blur(window, margin, width, zoom, gaussian(sigma)) for sigma in sigmas]
+
+
+def scratch_rows(recipes: Sequence[Blur], count: int = 3) -> Array:
+    """Return rows long enough for the windows of some blurs, and for what they give."""
+    stride = max(max(blur.window.shape[1], _stride(blur.width * blur.zoom)) for blur in recipes)
+    return aligned_empty((count, stride), np.int16)
+
+
+def empty_planes(extent: Box, count: int) -> Array:
+    """Return room for ``count`` levels over ``extent``."""
     height = extent.height + extent.height % 2
-    shape = height // zoom + 2 * radius + 2, _stride(-(-extent.width // zoom) + 2 * radius + 1)
-    window = aligned_empty((shape[0] + 1, shape[1]), np.int16)
-    _kernels.load_window(source, extent.left // zoom - radius, extent.top // zoom - radius, window)
-    planes = aligned_empty((levels, height, _stride(extent.width)), np.int16)
-    rows = aligned_empty((_SCRATCH_ROWS, max(window.shape[1], planes.shape[2])), np.int16)
-    return window, rows, planes
+    return aligned_empty((count, height, _stride(extent.width)), np.int16)
+
+
+def halve(source: Array, sigma: float, half: Array, context: nk.Context) -> None:
+    """Write the even rows and columns of ``source``, blurred by ``sigma``, into ``half``."""
+    for box in tiles(source.shape[1], source.shape[0]):
+        context.check()
+        recipes = blurs(source, box, 1, [sigma])
+        _kernels.halve(recipes[0], scratch_rows(recipes), half, box)
 
 
 def describe(planes: Array, extent: Box, keypoints: Array, root: bool) -> Array:

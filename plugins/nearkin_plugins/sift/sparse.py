@@ -1,76 +1,97 @@
 """``sift``: the octaves, their tiles, and the choice of the strongest keypoints."""
 
-import functools
 import math
-from collections.abc import Callable
+import threading
+from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array, require_memory
 from nearkin_plugins.sift import Sift, _kernels, scale_space
-from nearkin_plugins.sift.scale_space import ANGLE, DIMENSION, FIELDS, SCORE, SIGMA, Box, X, Y
+from nearkin_plugins.sift.scale_space import ANGLE, DIMENSION, FIELDS, SCORE, SIGMA, Blur, Box, X, Y
 
 _SIGMAS = [1.6 * 2 ** (level / 3) for level in range(6)]
-_CAMERA_BLUR = 0.3  # what the image is taken to have already
+_CAMERA_BLUR = 0.25  # what the image is taken to have already
 _BORDER = 5  # an octave's outer pixels, which hold no keypoint
-_HALO = 44  # from a keypoint of the greatest sigma to the corner of its descriptor
+_HALO = 40  # from a keypoint of the greatest sigma to the corner of its descriptor
 _MOST_ANGLES = 4
+_SCRATCH_ROWS = 28  # as the kernel search_tile lays them out
 
 #: Keypoints in the image's pixels, and their descriptors.
 Found = tuple[Array, Array]
+_NOTHING: Found = np.empty((0, FIELDS), np.float32), np.empty((0, DIMENSION), np.uint8)
 
 
-@attrs.frozen
-class Octave:
+class Source(NamedTuple):
+    """An image of the pyramid, with the sigma that it has been blurred by, in its own pixels."""
+
+    pixels: Array
+    blur: float
+
+    def blurs(self, extent: Box, zoom: int, sigmas: list[float]) -> list[Blur]:
+        """Return how to reach ``sigmas`` at ``zoom`` times this resolution."""
+        added = [math.sqrt((sigma / zoom) ** 2 - self.blur**2) for sigma in sigmas]
+        return scale_space.blurs(self.pixels, extent, zoom, added)
+
+
+class Octave(NamedTuple):
     """Six levels of blur at one resolution.
 
-    Attributes
-    ----------
-    source, blur
-        The image that all levels are filtered from, and its sigma in its own pixels.
-    pixel
-        The size of the octave's pixels in the image's. At 0.5, the source is the image itself.
+    Levels are enlarged from ``coarse``, of half that resolution. Where there is a ``fine`` source,
+    of the full resolution, it gives the first level, which ``coarse`` cannot sharpen to. ``pixel``
+    is the size of the octave's pixels in the image's.
     """
 
-    source: Array
-    blur: float
+    fine: Source | None
+    coarse: Source
+    size: tuple[int, int]
     pixel: float
 
-    @property
-    def zoom(self) -> int:
-        """How many times finer the octave is than its source."""
-        return 2 if self.pixel < 1 else 1
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """(width, height)."""
-        height, width = self.source.shape
-        return (width - 1) * self.zoom + 1, (height - 1) * self.zoom + 1
-
-    def tiles(self) -> list[Box]:
-        """Return the cores of its tiles: none if it is too small to hold a keypoint."""
-        return scale_space.tiles(*self.size) if min(self.size) > 2 * _BORDER else []
-
-    def coarser(self) -> "Octave":
-        """Return the next octave, whose source the tiles of this one are to fill in."""
-        width, height = self.size
-        source = np.empty(((height + 1) // 2, (width + 1) // 2), np.int16)
-        return Octave(source, _SIGMAS[0], 2 * self.pixel)
+    def blurs(self, extent: Box) -> list[Blur]:
+        """Return how to make each level over ``extent``."""
+        sharp = self.fine.blurs(extent, 1, _SIGMAS[:1]) if self.fine else []
+        return sharp + self.coarse.blurs(extent, 2, _SIGMAS[len(sharp) :])
 
 
-@functools.cache
-def _filters(blur: float, zoom: int) -> tuple[Array, ...]:
-    return tuple(scale_space.gaussian(math.sqrt((s / zoom) ** 2 - blur**2)) for s in _SIGMAS)
+class Pyramid:
+    """An image's octaves, the finest first, down to the last that can hold a keypoint.
+
+    Their sources hold nothing until :meth:`fill`, except for the image itself.
+    """
+
+    def __init__(self, image: Array, upsample: bool) -> None:
+        source, pixel = Source(image, _CAMERA_BLUR), 1
+        height, width = image.shape
+        self.octaves: list[Octave] = []
+        if upsample and min(width, height) > _BORDER:
+            self.octaves.append(Octave(None, source, (2 * width - 1, 2 * height - 1), 0.5))
+        self._halvings: list[tuple[Source, Source]] = []
+        self._lock = threading.Lock()
+        while min(width, height) > 2 * _BORDER:
+            half = np.empty(((height + 1) // 2, (width + 1) // 2), np.int16)
+            coarse = Source(half, _SIGMAS[0] / 2)
+            self.octaves.append(Octave(source, coarse, (width, height), pixel))
+            self._halvings.append((source, coarse))
+            source, pixel, (height, width) = coarse, 2 * pixel, half.shape
+
+    def fill(self, context: nk.Context) -> None:
+        """Make each source from the one before, unless another thread has."""
+        with self._lock:
+            while self._halvings:
+                fine, coarse = self._halvings[0]
+                sigma = math.sqrt(_SIGMAS[0] ** 2 - fine.blur**2)
+                scale_space.halve(fine.pixels, sigma, coarse.pixels, context)
+                del self._halvings[0]
 
 
 def _detect(octave: Octave, core: Box, extent: Box, options: Sift) -> tuple[Array, Array]:
     """Return a tile's planes, and its keypoints in their pixels."""
-    filters = _filters(octave.blur, octave.zoom)
-    window, rows, planes = scale_space.workspace(octave.source, extent, octave.zoom, filters[-1], 3)
+    recipes = octave.blurs(extent)
+    rows = scale_space.scratch_rows(recipes, _SCRATCH_ROWS)
+    planes = scale_space.empty_planes(extent, 3)
     width, height = octave.size
-    searched = (
+    searched = Box(
         max(core.left, _BORDER) - extent.left,
         max(core.top, _BORDER) - extent.top,
         min(core.right, width - _BORDER) - extent.left,
@@ -79,9 +100,7 @@ def _detect(octave: Octave, core: Box, extent: Box, options: Sift) -> tuple[Arra
     # Levels this smooth have far fewer extrema than one in sixteen pixels.
     keypoints = np.empty((core.width * core.height // 16, FIELDS), np.float32)
     limits = options.contrast_threshold, options.edge_threshold
-    count = _kernels.detect(
-        window, filters, octave.zoom, rows, planes, extent.width, searched, *limits, keypoints
-    )
+    count = _kernels.detect(recipes, rows, planes, extent.width, searched, *limits, keypoints)
     return planes, keypoints[:count]
 
 
@@ -93,15 +112,9 @@ def _in_image(keypoints: Array, extent: Box, pixel: float) -> Array:
     return placed
 
 
-def _search_tile(
-    octave: Octave, coarser: Octave | None, core: Box, mask: Array | None, options: Sift
-) -> Found:
+def _search_tile(octave: Octave, core: Box, mask: Array | None, options: Sift) -> Found:
     extent = core.grown(_HALO, *octave.size)
     planes, keypoints = _detect(octave, core, extent, options)
-    if coarser is not None:
-        left, top = core.left - extent.left, core.top - extent.top
-        half = planes[2, top : top + core.height : 2, left : left + core.width : 2]
-        coarser.source[core.top // 2 :, core.left // 2 :][: len(half), : half.shape[1]] = half
     if mask is not None:
         x, y = np.rint(_in_image(keypoints, extent, octave.pixel)[:, : Y + 1]).astype(np.intp).T
         keypoints = keypoints[mask[y, x]]
@@ -113,39 +126,19 @@ def _search_tile(
     return _in_image(keypoints, extent, octave.pixel), descriptors
 
 
-def _search(source: Array, mask: Array | None, options: Sift, context: nk.Context) -> list[Found]:
-    """Return what each tile of each octave holds, in an order that the image's size decides."""
-
-    def jobs(octave: Octave, coarser: Octave | None) -> list[Callable[[], list[Found]]]:
-        def job(core: Box) -> list[Found]:
-            return [_search_tile(octave, coarser, core, mask, options)]
-
-        return [functools.partial(job, core) for core in octave.tiles()]
-
-    def run(batch: list[Callable[[], list[Found]]]) -> list[Found]:
-        return [found for done in context.map(lambda job: job(), batch) for found in done]
-
-    def descend(octave: Octave) -> list[Found]:
-        coarser = octave.coarser()
-        return run(jobs(octave, coarser)) + descend(coarser) if octave.tiles() else []
-
-    # Each octave feeds the next, but for the finest, which needs only the image. So that one
-    # keeps the other threads busy while the octaves of a single tile run one after another.
-    octave, found = Octave(source, _CAMERA_BLUR, 1), []
-    with context.pool():
-        while len(octave.tiles()) > 1:
-            coarser = octave.coarser()
-            found += run(jobs(octave, coarser))
-            octave = coarser
-        finest = jobs(Octave(source, _CAMERA_BLUR, 0.5), None) if options.upsample else []
-        return found + run([functools.partial(descend, octave), *finest])
-
-
 def extract(problem: nk.ExtractionProblem, options: Sift, context: nk.Context) -> nk.Features:
     """Find and describe the extrema of an image's difference of Gaussians."""
     require_memory(4 * math.prod(problem.image_size), "SIFT")
-    found = [(np.empty((0, FIELDS), np.float32), np.empty((0, DIMENSION), np.uint8))]
-    found += _search(scale_space.as_source(problem.grey()), problem.mask, options, context)
+    pyramid = Pyramid(scale_space.as_source(problem.grey()), options.upsample)
+
+    def work(tile: tuple[Octave, Box] | None) -> Found:
+        if tile is None or tile[0].fine:
+            pyramid.fill(context)
+        return _NOTHING if tile is None else _search_tile(*tile, problem.mask, options)
+
+    tiles = [(each, core) for each in pyramid.octaves for core in scale_space.tiles(*each.size)]
+    # One thread fills the pyramid while the rest take the finest octave, which does without it.
+    found = context.map(work, [None, *tiles], "Extracting features")
     keypoints, descriptors = map(np.concatenate, zip(*found))
     if options.max_features is not None and len(keypoints) > options.max_features:
         kept = np.sort(np.argsort(-keypoints[:, SCORE], kind="stable")[: options.max_features])
