@@ -47,7 +47,9 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*_core_names(), *_plugin_names(), "get_include", "__version__"})
+    offered = _plugin_names().items()
+    usable = (n for n, e in offered if not e.requires or importlib.util.find_spec(e.requires))
+    return sorted({*_core_names(), *usable, "get_include", "__version__"})
 
 
 def get_include() -> str:

@@ -17,12 +17,19 @@ _SURELY_FITS = 1 << 28
 _CHECKED_AT_ONCE = 1 << 20
 
 
+def _plain_tensor(value: Any) -> Any:
+    """Return a PyTorch or JAX tensor in a form that NumPy takes, and anything else as it is."""
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    if str(getattr(value, "dtype", "")).endswith("bfloat16"):
+        return value.float() if hasattr(value, "float") else value.astype(np.float32)
+    return value
+
+
 def as_numbers(value: ArrayLike, name: str) -> Array:
     """Return a list, array or CPU tensor as an array of real numbers, uncopied where possible."""
     try:
-        if getattr(value, "requires_grad", False):
-            value = value.detach()  # type: ignore[union-attr]
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else np.asarray(_plain_tensor(value))
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if array.dtype.kind not in "buif":

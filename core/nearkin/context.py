@@ -97,12 +97,17 @@ class Context:
         time_limit: float | None = None,
     ) -> None:
         self.seed = 0
-        self.threads = default_threads() if threads is None else 1
         self.progress: Progress = False
         self.deadline = math.inf
         self.methods: set[tuple[str, str]] = set()
         self._cancelled = [False]  # Shared with the contexts derived from this one.
-        self._set(seed, threads, progress, time_limit)
+        if not (seed is threads is progress is time_limit is None):
+            self._set(seed, threads, progress, time_limit)
+
+    @functools.cached_property
+    def threads(self) -> int:
+        """The most threads to use. The default is found late, since tiny calls need none."""
+        return default_threads()
 
     def _set(
         self, seed: int | None, threads: int | None, progress: Progress | None, limit: float | None

@@ -1,6 +1,5 @@
 """From what a user passed as ``method=`` to a call of one method."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Mapping
@@ -70,8 +69,12 @@ class Selection:
                 if method not in _ready:
                     resolve(method.setup)()
                     _ready.add(method)
-        with contextlib.nullcontext() if method.thread_safe else _turn(method):
-            result = resolve(method.run)(problem, self.options, context)
+        run = resolve(method.run)
+        if method.thread_safe:
+            result = run(problem, self.options, context)
+        else:
+            with _turn(method):
+                result = run(problem, self.options, context)
         if not isinstance(result, gives):
             found = type(result).__name__
             raise PluginError(f"{method.name!r} returned {found}; it must give {gives.__name__}")

@@ -38,11 +38,20 @@ class NoOptions:
 
 @attrs.frozen(eq=False)
 class Entry:
-    """Something that a plugin offers under a name."""
+    """Something that a plugin offers under a name.
+
+    Parameters
+    ----------
+    summary
+        One line, for listings.
+    requires
+        An optional package that it imports. Without that, ``dir(nearkin)`` leaves it out.
+    """
 
     name: str = attrs.field(validator=attrs.validators.instance_of(str))
     run: Code
     summary: str = attrs.field(default="", kw_only=True)
+    requires: str | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen(eq=False)

@@ -106,7 +106,7 @@ def test_the_environment_sets_the_threads_and_blas_obeys(monkeypatch):
         assert {pool["num_threads"] for pool in pools} <= {1}
     monkeypatch.setenv("NEARKIN_THREADS", "many")
     with pytest.raises(nk.InputError, match="NEARKIN_THREADS"):
-        nk.Context()
+        nk.Context().map(abs, [1, 2])
 
 
 def inverse(item, context):

@@ -15,6 +15,7 @@ from nearkin.errors import InputError
 from nearkin.io.files import replacing
 from nearkin.io.folders import PHOTO_SUFFIXES
 from nearkin.io.images import write_image
+from nearkin.io.npy import write_array
 from nearkin.io.plain import to_plain
 from nearkin.pipeline import annotations
 from nearkin.pipeline.graph import Output
@@ -61,8 +62,7 @@ def write_value(path: Path, value: Any, like: Any = None) -> None:
     if suffix in PHOTO_SUFFIXES:
         write_image(path, value.draw() if hasattr(value, "draw") else value, like)
     elif suffix == ".npy":
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            np.save(file, as_numbers(value, path.name))
+        write_array(path, as_numbers(value, path.name))
     elif suffix == ".json":
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(to_plain(value)) + "\n", encoding="utf-8")

@@ -100,13 +100,18 @@ class _Call:
         return value, own.methods, False
 
 
+def _absolute(item: Any) -> Any:
+    """Return a path in full, since workers have other working folders."""
+    return Path(item).absolute() if isinstance(item, str | os.PathLike) else item
+
+
 def _prepared_input(value: Any, wanted: Any, name: str) -> Any:
     """Return an input as a parameter wants it. Text may be a path, a number or a word."""
     if not isinstance(value, str | os.PathLike):
         is_paths = isinstance(value, list) and annotations.takes_path(
             annotations.element_of(wanted)
         )
-        return [Path(v) if isinstance(v, str) else v for v in value] if is_paths else value
+        return list(map(_absolute, value)) if is_paths else value
     allowed = annotations.classes(wanted)
     if (
         isinstance(value, str)
@@ -122,11 +127,11 @@ def _as_batch(value: Any, name: str, wanted: Any) -> Batch[Any]:
         names = list_folder(value).photos
         if not names:
             raise InputError(f"{name} is {os.fspath(value)}, a folder with no photos")
-        return Batch((Path(value, photo) for photo in names), names, name)
+        return Batch((Path(value, photo).absolute() for photo in names), names, name)
     if not isinstance(value, list | tuple | np.ndarray):
         raise InputError(f"`each` wants a list or a folder, but {name} is a {type(value).__name__}")
     batch = Batch.of(value)  # type: ignore[arg-type]
-    items = (Path(v) if isinstance(v, str) and annotations.takes_path(wanted) else v for v in batch)
+    items = map(_absolute, batch) if annotations.takes_path(wanted) else batch
     return Batch(items, batch.names, batch.family or name)
 
 

@@ -13,8 +13,9 @@ import attrs
 import numpy as np
 
 from nearkin import dispatch, options
-from nearkin.errors import FormatError, InputError, suggest
+from nearkin.errors import InputError, suggest
 from nearkin.io.files import existing_file
+from nearkin.io.npy import read_array
 from nearkin.pipeline import annotations
 
 #: Parameters that the run fills in.
@@ -78,10 +79,10 @@ def as_argument(value: Any, wanted: Any, name: str, folder: Path) -> Any:
     allowed = annotations.classes(wanted)
     if isinstance(value, str | os.PathLike):
         if annotations.takes_path(wanted):
-            path = folder / value
+            path = (folder / value).absolute()
             return existing_file(path) if annotations.takes_image(wanted) else path
         if np.ndarray in allowed and Path(value).suffix.lower() == ".npy":
-            return _read_array(folder / value)
+            return read_array(folder / value)
         if np.ndarray in allowed and not any(
             _is_word(value, m) for m in annotations.members(wanted)
         ):
@@ -97,15 +98,6 @@ def as_argument(value: Any, wanted: Any, name: str, folder: Path) -> Any:
 
 def _is_word(value: Any, member: Any) -> bool:
     return typing.get_origin(member) is typing.Literal and value in typing.get_args(member)
-
-
-def _read_array(path: Path) -> Any:
-    try:
-        return np.lib.format.open_memmap(existing_file(path), "r")
-    except InputError:
-        raise
-    except (ValueError, EOFError, SyntaxError) as error:
-        raise FormatError(f"{path} is not a .npy file of numbers: {error}") from error
 
 
 def check_methods(signature: Signature, arguments: Mapping[str, Any], wired: set[str]) -> None:
