@@ -1,0 +1,63 @@
+# Everything is installed in a virtual environment of its own, which needs Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# Without isolation, pip compiles only what changed since the last time.
+INSTALL := $(PIP) install --no-build-isolation
+SOURCES := pyproject.toml setup.py $(shell find core plugins -type f ! -name '*.pyc' ! -name '*.so')
+PHOTOS = $$($(BIN)/python -c "import skimage; print(skimage.data_dir)")
+
+.PHONY: demo install test test-examples test-neural test-portable sanitize lint docs bench clean
+
+demo: $(VENV)/.extra-demo
+	$(BIN)/nearkin run examples/pipelines/match.toml --out out \
+		left="$(PHOTOS)/motorcycle_left.png" right="$(PHOTOS)/motorcycle_right.png"
+
+install: $(VENV)/.installed
+
+test: $(VENV)/.extra-test
+	$(BIN)/pytest -n auto $(TESTS)
+
+# Third-party packages go in a folder of their own, so the other tests never see them.
+test-examples: $(VENV)/.extra-test
+	$(PIP) install faiss-cpu
+	rm -rf build/examples
+	$(INSTALL) --no-deps --target build/examples examples/nearkin-faiss examples/nearkin-forest-searcher
+	PYTHONPATH=build/examples $(BIN)/pytest examples/nearkin-faiss examples/nearkin-forest-searcher
+
+test-neural: $(VENV)/.extra-test
+	$(INSTALL) examples/nearkin-dinov2
+	$(BIN)/pytest examples/nearkin-dinov2
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $$(find core plugins -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	$(BIN)/mypy
+	PYTHONPATH=core:plugins $(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.extra-docs
+	$(BIN)/mkdocs build --strict --quiet
+
+bench: $(VENV)/.extra-test
+	$(BIN)/python -m benchmarks --install $(SUITE)
+
+clean:
+	rm -rf $(VENV) build dist out site *.egg-info
+
+$(VENV)/.ready:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --upgrade pip "setuptools>=77" "Cython>=3.1"
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.ready $(SOURCES)
+	@echo "Compiling and installing nearkin. The first time takes a few minutes."
+	@if [ -d build ]; then find build -path 'build/lib*' -name '*.py' -delete; fi
+	$(INSTALL) .
+	touch $@
+
+# An extra's packages, read from pyproject.toml.
+$(VENV)/.extra-%: $(VENV)/.installed
+	$(PIP) install "nearkin[$*]"
+	touch $@
