@@ -120,7 +120,7 @@ def check_mask(subject: Subject) -> None:
     """Keypoints lie only where the mask is set, and an empty mask gives none."""
     image, features = _usual(subject)
     y, x = np.indices(image.shape[:2])
-    for mask in (x >= _WIDTH // 2, y // 24 % 2 == 0, x >= 0, x < 0):
+    for mask in np.array([x >= _WIDTH // 2, y // 24 % 2 == 0, x >= 0, x < 0]):
         masked = _extract(subject, image, mask)
         if masked is None:
             continue

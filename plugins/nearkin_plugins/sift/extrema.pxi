@@ -2,7 +2,7 @@
 
 cdef enum:
     LAYERS = LEVELS - 1  # differences of neighbouring levels
-    RING = 4  # rows kept of each layer
+    RING = 3  # rows kept of each layer
     RUN = 64  # vectors sifted at a time, one to a bit
 
 
@@ -197,12 +197,13 @@ cdef void search_tile(
     int64_t scratch_stride,
 ) noexcept nogil:
     """`scratch` has 2 rows for blurring, 2 for each level not kept, and RING for each layer."""
-    cdef int64_t stride = planes.stride, step = stride
+    cdef int64_t stride = planes.stride
     cdef int16_t* passing = scratch + 2 * scratch_stride
     cdef int16_t* ring = passing + 6 * stride
     cdef int16_t* levels[LEVELS]
     cdef int top, y, level
     cdef bint searched
+    cdef Rows rows = Rows(NULL, NULL, NULL, stride)
     levels[0], levels[4], levels[5] = passing, passing + 2 * stride, passing + 4 * stride
     for top in range(0, planes.height, 2):
         searched = search.top - 2 <= top <= search.bottom
@@ -210,18 +211,11 @@ cdef void search_tile(
             levels[level] = planes.pixels + (level - 1) * planes.size + top * stride
         for level in range(0 if searched else 1, LEVELS if searched else 4):
             blur_two_rows(blurs + level, top, scratch, levels[level], stride)
-        for y in range(top, top + 2 * searched):
-            subtract_levels(
-                levels, (y - top) * stride, planes.width, ring + y % RING * LAYERS * step, step
-            )
+        if not searched:
+            continue
+        for y in range(top, top + 2):
+            # Row y of the layers takes the place of the oldest.
+            rows = Rows(rows.middle, rows.below, ring + y % RING * LAYERS * stride, stride)
+            subtract_levels(levels, (y - top) * stride, planes.width, <int16_t*>rows.below, stride)
             if search.top < y <= search.bottom:
-                search_row(
-                    search,
-                    Rows(
-                        ring + (y - 2) % RING * LAYERS * step,
-                        ring + (y - 1) % RING * LAYERS * step,
-                        ring + y % RING * LAYERS * step,
-                        step,
-                    ),
-                    y - 1,
-                )
+                search_row(search, rows, y - 1)

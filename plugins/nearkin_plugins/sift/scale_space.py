@@ -24,7 +24,7 @@ DIMENSION = 128
 TILE_WIDTH, TILE_HEIGHT = 1024, 512
 
 _WHITE = 255 * 128
-_RADIUS_IN_SIGMAS = 3.0
+_RADIUS_IN_SIGMAS = 3.5
 _BLOCK = 128  # pixels in the widest step of a kernel
 
 
@@ -91,19 +91,21 @@ def as_source(grey: Array) -> Array:
 @functools.lru_cache(maxsize=64)
 def gaussian(sigma: float) -> Array:
     """Return the weights of a blur, laid out as the kernels' ``Filter`` describes."""
-    reach = int(_RADIUS_IN_SIGMAS * sigma + 0.5) + 1
-    distances = np.arange(reach)[:, None] + [0, 0.5]
+    reach = max(_RADIUS_IN_SIGMAS * sigma, 2)
+    distances = np.arange(math.ceil(reach))[:, None] + [0, 0.5]
     # The curve is lowered to reach zero at its end, since a cut would fall differently on the two
     # phases, and then widened until each phase has the variance asked for.
     widths = np.full(2, sigma)
     for _ in range(8):
         curve = np.exp(-0.5 * (distances / widths) ** 2) - np.exp(-0.5 * (reach / widths) ** 2)
+        curve = curve.clip(0)
         curve[0, 0] /= 2  # The centre is added to itself.
         curve /= curve.sum(axis=0)
         widths *= np.clip(sigma / np.sqrt((curve * distances**2).sum(axis=0)), 0.95, 1.1)
     # Rounding the running sum makes the weights add up exactly.
     sums = np.rint(curve.cumsum(axis=0) * (1 << 14))
-    return np.diff(sums, axis=0, prepend=0).astype(np.int16)[..., None].repeat(2, axis=2)
+    weights: Array = np.diff(sums, axis=0, prepend=0).astype(np.int16)
+    return weights[..., None].repeat(2, axis=2)
 
 
 def _stride(width: int) -> int:

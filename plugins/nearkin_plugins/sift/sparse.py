@@ -16,7 +16,8 @@ _CAMERA_BLUR = 0.25  # what the image is taken to have already
 _BORDER = 5  # an octave's outer pixels, which hold no keypoint
 _HALO = 40  # from a keypoint of the greatest sigma to the corner of its descriptor
 _MOST_ANGLES = 4
-_SCRATCH_ROWS = 28  # as the kernel search_tile lays them out
+_SMALL_OCTAVE = 20_000  # pixels
+_SCRATCH_ROWS = 23  # as the kernel search_tile lays them out
 
 #: Keypoints in the image's pixels, and their descriptors.
 Found = tuple[Array, Array]
@@ -55,7 +56,7 @@ class Octave(NamedTuple):
 
 
 class Pyramid:
-    """An image's octaves, the finest first, down to the last that can hold a keypoint.
+    """An image's octaves, the finest first, down to the last with room for keypoints.
 
     Their sources hold nothing until :meth:`fill`, except for the image itself.
     """
@@ -68,7 +69,7 @@ class Pyramid:
             self.octaves.append(Octave(None, source, (2 * width - 1, 2 * height - 1), 0.5))
         self._halvings: list[tuple[Source, Source]] = []
         self._lock = threading.Lock()
-        while min(width, height) > 2 * _BORDER:
+        while min(width, height) > 3 * _BORDER:
             half = np.empty(((height + 1) // 2, (width + 1) // 2), np.int16)
             coarse = Source(half, _SIGMAS[0] / 2)
             self.octaves.append(Octave(source, coarse, (width, height), pixel))
@@ -83,6 +84,32 @@ class Pyramid:
                 sigma = math.sqrt(_SIGMAS[0] ** 2 - fine.blur**2)
                 scale_space.halve(fine.pixels, sigma, coarse.pixels, context)
                 del self._halvings[0]
+
+
+class Cap:
+    """The best scores so far, by which tiles pass over keypoints that cannot make the cut.
+
+    Attributes
+    ----------
+    floor
+        It only rises, and never above the final cut, so the order of tiles changes nothing.
+    """
+
+    def __init__(self, count: int | None) -> None:
+        self.floor = 0.0
+        self._count = count
+        self._best: Array = np.empty(0, np.float32)
+        self._lock = threading.Lock()
+
+    def note(self, scores: Array) -> None:
+        """Take one tile's scores into account."""
+        if self._count is None:
+            return
+        with self._lock:
+            self._best = np.concatenate([self._best, scores])
+            if len(self._best) >= self._count:
+                self._best = np.partition(self._best, -self._count)[-self._count :]
+                self.floor = float(self._best[0])
 
 
 def _detect(octave: Octave, core: Box, extent: Box, options: Sift) -> tuple[Array, Array]:
@@ -105,41 +132,59 @@ def _detect(octave: Octave, core: Box, extent: Box, options: Sift) -> tuple[Arra
 
 
 def _in_image(keypoints: Array, extent: Box, pixel: float) -> Array:
+    """Return keypoints in the image's pixels, from those of a tile's planes."""
     placed = keypoints.copy()
-    placed[:, X] += extent.left
-    placed[:, Y] += extent.top
-    placed[:, : SIGMA + 1] *= pixel
+    for column, start in ((X, extent.left), (Y, extent.top), (SIGMA, 0)):
+        placed[:, column] = (keypoints[:, column] + start) * pixel
     return placed
 
 
-def _search_tile(octave: Octave, core: Box, mask: Array | None, options: Sift) -> Found:
+def _search_tile(octave: Octave, core: Box, mask: Array | None, cap: Cap, options: Sift) -> Found:
     extent = core.grown(_HALO, *octave.size)
     planes, keypoints = _detect(octave, core, extent, options)
+    if cap.floor:
+        keypoints = keypoints[keypoints[:, SCORE] >= cap.floor]
     if mask is not None:
-        x, y = np.rint(_in_image(keypoints, extent, octave.pixel)[:, : Y + 1]).astype(np.intp).T
+        x, y = np.rint(_in_image(keypoints, extent, octave.pixel).T[: Y + 1]).astype(np.intp)
         keypoints = keypoints[mask[y, x]]
     if not options.upright:
         oriented = np.empty((_MOST_ANGLES * len(keypoints), FIELDS), np.float32)
         count = _kernels.orient(planes, extent.width, extent.height, keypoints, oriented)
         keypoints = oriented[:count]
+    cap.note(keypoints[:, SCORE])
     descriptors = scale_space.describe(planes, extent, keypoints, options.root)
     return _in_image(keypoints, extent, octave.pixel), descriptors
+
+
+def _search(
+    pyramid: Pyramid, mask: Array | None, options: Sift, context: nk.Context
+) -> list[Found]:
+    """Return what each tile holds, the finest octave first."""
+    cap = Cap(options.max_features)
+
+    def search(tile: tuple[Octave, Box]) -> Found:
+        octave, core = tile
+        if octave.fine:
+            pyramid.fill(context)
+        return _search_tile(octave, core, mask, cap, options)
+
+    tiles = [(each, core) for each in pyramid.octaves for core in scale_space.tiles(*each.size)]
+    small = [tile for tile in tiles if math.prod(tile[0].size) < _SMALL_OCTAVE]
+    large = [[tile] for tile in tiles[: len(tiles) - len(small)]]
+    # Filling the pyramid and searching its small end mostly hold the GIL. So one thread does both
+    # while the rest take the finest octave, which needs only the image.
+    last, *first = context.map(
+        lambda batch: list(map(search, batch)), [small, *large], "Extracting features"
+    )
+    return [found for batch in (*first, last) for found in batch]
 
 
 def extract(problem: nk.ExtractionProblem, options: Sift, context: nk.Context) -> nk.Features:
     """Find and describe the extrema of an image's difference of Gaussians."""
     require_memory(4 * math.prod(problem.image_size), "SIFT")
     pyramid = Pyramid(scale_space.as_source(problem.grey()), options.upsample)
-
-    def work(tile: tuple[Octave, Box] | None) -> Found:
-        if tile is None or tile[0].fine:
-            pyramid.fill(context)
-        return _NOTHING if tile is None else _search_tile(*tile, problem.mask, options)
-
-    tiles = [(each, core) for each in pyramid.octaves for core in scale_space.tiles(*each.size)]
-    # One thread fills the pyramid while the rest take the finest octave, which does without it.
-    found = context.map(work, [None, *tiles], "Extracting features")
-    keypoints, descriptors = map(np.concatenate, zip(*found))
+    found = _search(pyramid, problem.mask, options, context)
+    keypoints, descriptors = map(np.concatenate, zip(_NOTHING, *found))
     if options.max_features is not None and len(keypoints) > options.max_features:
         kept = np.sort(np.argsort(-keypoints[:, SCORE], kind="stable")[: options.max_features])
         keypoints, descriptors = keypoints[kept], descriptors[kept]

@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import numpy as np
@@ -164,7 +165,7 @@ def test_tiles_leave_no_seams(photo, extract, level, monkeypatch):
     assert abs(tiled.descriptors[rows].astype(int) - whole.descriptors).max() <= 3
 
 
-@pytest.mark.parametrize("extract", [sift, dense])
+@pytest.mark.parametrize("extract", [sift, functools.partial(sift, max_features=101), dense])
 def test_threads_change_nothing_on_a_photo_of_many_tiles(photo, extract):
     large = np.tile(photo, (3, 4))
     assert same(extract(large, threads=1), extract(large, threads=4))
@@ -188,6 +189,7 @@ def test_the_cap_keeps_the_strongest_within_the_mask(photo):
     assert same(sift(photo, mask=mask), allowed)
     capped = sift(photo, mask=mask, max_features=50)
     assert np.array_equal(np.sort(capped.scores), np.sort(allowed.scores)[-50:])
+    assert same(sift(photo, max_features=10**30), everything)
 
 
 def test_each_threshold_drops_keypoints(photo):
