@@ -10,10 +10,11 @@ from nearkin_plugins.exact_field import _kernels
 from nearkin_plugins.kernels.patches import PatchSearch
 
 #: Patch values compared in all: some minutes of work on one thread.
-MOST_WORK = 1e13
+MOST_WORK = 5e13
 _FEW_CANDIDATES = 81  # PatchMatch would try about as many.
-_LITTLE_WORK = 2e7
+_LITTLE_WORK = 5e7
 _VALUES_AT_ONCE = 3e8
+_FEATURES = 16
 
 
 def _candidates(problem: nk.PatchProblem) -> int:
@@ -25,10 +26,14 @@ def _candidates(problem: nk.PatchProblem) -> int:
     return width * height
 
 
+def _patch_values(problem: nk.PatchProblem) -> int:
+    return max(problem.patch_size**2 * int(problem.source.shape[2]), 64)
+
+
 def _work(problem: nk.PatchProblem) -> float:
     mask, source = problem.source_mask, problem.source
     patches = source[..., 0].size if mask is None else np.count_nonzero(mask)
-    return float(patches) * _candidates(problem) * max(problem.patch_size**2 * source.shape[2], 64)
+    return float(patches) * _candidates(problem) * _patch_values(problem)
 
 
 def accepts(problem: object) -> bool | str:
@@ -48,15 +53,17 @@ def suits(problem: nk.PatchProblem) -> float:
 
 
 def solve(problem: nk.PatchProblem, options: NoOptions, context: nk.Context) -> nk.Field:
-    """Return the true field. Ties go to the start, then to no offset, then to the first patch."""
+    """Return the true field, skipping only the matches that their features prove worse."""
     search = PatchSearch(problem)
-    left, top, right, bottom = search.targets
-    row_work = max(right - left, 1) * max(problem.patch_size**2 * problem.source.shape[2], 64)
-    rows = max(1, int(_VALUES_AT_ONCE / row_work))
-    tiles = search.tiles(min(_candidates(problem), rows * (right - left)))
-    if _candidates(problem) <= rows * (right - left):
-        rows = max(bottom - top, 1)
-    for first in range(top, bottom, rows):
-        scan = functools.partial(_kernels.scan, search, first, first + rows)
-        context.map(scan, tiles, "Exact patches")
-    return search.field()
+    if search.is_empty:
+        return search.field(context)
+    targets = search.targets
+    at_once = max(int(_VALUES_AT_ONCE / _patch_values(problem)), targets.width)
+    rows = targets.height if _candidates(problem) <= at_once else at_once // targets.width
+    tiles = search.tiles(min(_candidates(problem), at_once))
+    with context.pool():
+        search.describe(_FEATURES, context)
+        for top in range(targets.top, targets.bottom, rows):
+            scan = functools.partial(_kernels.scan, search, top, top + rows)
+            context.map(scan, tiles, "Exact patches")
+        return search.field(context)

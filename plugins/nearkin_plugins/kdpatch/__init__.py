@@ -2,9 +2,9 @@
 
 After He and Sun, "Computing nearest-neighbor fields via propagation-assisted kd-trees", CVPR 2012.
 Each patch is summed up in 16 cosine-transform features, and the tree holds the patches in every
-third column of the target. A patch of the source looks in two leaves, with no backtracking: its
-own, and the one that continues the match of the patch above. The best by features are compared in
-full, and propagation reaches the columns that the tree lacks.
+fourth column of the target. A patch in every other row of the source looks in two leaves, with no
+backtracking: its own, and that of the match passed on by its neighbours. The best by features are
+compared in full, and propagation reaches the rows and columns that were left out.
 """
 
 import attrs
@@ -22,11 +22,11 @@ class KdPatch:
     stride
         The tree holds one column of the target's patches in this many.
     rounds
-        Passes over the image. The first searches the tree, and the others only propagate.
+        Passes over the image. The first two search the tree; later ones only polish poor matches.
     """
 
-    stride: int = attrs.field(default=3, validator=[ge(1), le(64)])
-    rounds: int = attrs.field(default=2, validator=[ge(1), le(10_000)])
+    stride: int = attrs.field(default=4, validator=[ge(1), le(64)])
+    rounds: int = attrs.field(default=4, validator=[ge(1), le(10_000)])
 
 
 def _accepts(problem: object) -> bool | str:

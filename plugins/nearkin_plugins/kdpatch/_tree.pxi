@@ -127,3 +127,25 @@ def grow(patches, features, cells, order, int first, int last, bint whole):
             _grow(&tree, points, first, last)
         else:
             _split(&tree, points, first, last)
+
+
+def collect(features, held, int stride, int top, points, cells):
+    """Write the features and the (column, row) of each held patch, in some described rows."""
+    cdef Features described = as_features(features)
+    cdef const uint8_t* is_held = u8_data(held)
+    cdef int32_t* point = <int32_t*>i16_data(points)
+    cdef int32_t* cell = i32_data(cells)
+    cdef int64_t rows = len(features), columns = held.shape[1], row, column, pair
+    with nogil:
+        for row in range(rows):
+            for column in range(columns):
+                if not is_held[(top + row) * columns + column]:
+                    continue
+                for pair in range(PAIRS):
+                    point[pair] = described.pairs[
+                        (row * PAIRS + pair) * described.stride + column * stride
+                    ]
+                cell[0] = column
+                cell[1] = top + row
+                point += PAIRS
+                cell += 2

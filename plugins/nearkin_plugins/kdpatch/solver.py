@@ -1,37 +1,41 @@
-"""One pass through the tree, then passes of propagation."""
+"""The rounds of the search, which spend their time where matches are poorest."""
 
 import functools
-
-import numpy as np
+import math
 
 import nearkin as nk
-from nearkin_plugins.kdpatch import KdPatch, _kernels, features, tree
+from nearkin_plugins.kdpatch import KdPatch, _kernels, tree
+from nearkin_plugins.kernels import patch_features
 from nearkin_plugins.kernels.patches import PatchSearch, Tile
+
+_POOR = 10  # An RMS difference, in levels of 256.
 
 
 def solve(problem: nk.PatchProblem, options: KdPatch, context: nk.Context) -> nk.Field:
     """Return the field after the given rounds, or after those that fit the time limit."""
     search = PatchSearch(problem)
     if search.is_empty:
-        return search.field()
-    tries = 8 if (problem.k or 1) == 1 else 2 * tree.LEAF_SIZE + 4 * (problem.k or 1)
+        return search.field(context)
+    k = problem.k or 1
+    tries = 8 if k == 1 else 2 * tree.LEAF_SIZE + 4 * k
+    poor = _POOR**2 * problem.patch_size**2 * problem.source.shape[2]
+    transform = patch_features.fit(search.target, problem.patch_size, tree.FEATURES)
+
+    def sweep(number: int, tile: Tile) -> None:
+        # The costs over which a patch takes part in the round, and looks in the tree.
+        floors = (0, 0) if number == 0 else (0, poor) if number == 1 else (poor, math.inf)
+        features = None
+        if floors[1] < math.inf:
+            features = transform.empty((tile.height + 1) // 2, tile.width)
+            transform.describe(search.source, tile.left, tile.top, tile.width, features, 2)
+        _kernels.sweep(search, patches, features, number, *floors, context.seed, tile)
+
     with context.pool(), context.task("Matching patches", options.rounds + 1) as task:
-        transform = features.fit(search.target, problem.patch_size)
         patches = tree.build(search, transform, options.stride, context)
         task.advance()
-
-        def look_up(tile: Tile) -> None:
-            scratch = transform.scratch(tile.right - tile.left)
-            lines = np.full((4, scratch.shape[1]), -1, np.int32)
-            _kernels.look_up(search, transform, scratch, patches, lines, context.seed, tile)
-
-        context.map(look_up, search.tiles(tries))
-        task.advance()
-        for number in range(1, options.rounds):
+        for number in range(options.rounds):
+            context.map(functools.partial(sweep, number), search.tiles(tries, number % 2 == 1))
+            task.advance()
             if context.expired:
                 break
-            backwards = number % 2 == 1
-            polish = functools.partial(_kernels.polish, search, backwards)
-            context.map(polish, search.tiles(tries, staggered=backwards))
-            task.advance()
-    return search.field()
+        return search.field(context)

@@ -7,14 +7,14 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin_plugins.kdpatch import _kernels
-from nearkin_plugins.kdpatch.features import FEATURES, Transform
+from nearkin_plugins.kernels.patch_features import Transform
 from nearkin_plugins.kernels.patches import PatchSearch
 
+FEATURES = 16
 LEAF_SIZE = 16
 _MOST_POINTS = 1 << 22  # A larger target gets a wider stride, which keeps each split short.
 _FEW_POINTS = 4096
 _SUBTREE_LEAVES = 1024
-_VALUES_AT_ONCE = 1 << 19
 
 
 class Tree(NamedTuple):
@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     places
         (leaves, 2, 16): the columns and rows of those patches.
     leaf_of
-        (rows + 1, columns): the leaf that holds each patch, or -1.
+        (rows, columns): the leaf that holds each patch, or -1.
     """
 
     stride: int
@@ -44,8 +44,10 @@ class Tree(NamedTuple):
 def _held_patches(search: PatchSearch, stride: int) -> tuple[int, Array]:
     """Return the stride to use, and which patches of those columns are allowed."""
     _, _, right, bottom = search.targets
-    allowed = np.broadcast_to(True, (bottom, right)) if search.allowed is None else search.allowed
-    count = right * bottom if search.allowed is None else int(np.count_nonzero(allowed))
+    allowed = search.problem.allowed
+    if allowed is None:
+        allowed = np.ones((bottom, right), bool)
+    count = int(np.count_nonzero(allowed))
     stride = max(min(stride, count // _FEW_POINTS), -(-count // _MOST_POINTS))
     held = np.ascontiguousarray(allowed[:bottom, :right:stride])
     if np.count_nonzero(held) < count / (2 * stride):  # The mask runs between the columns.
@@ -67,20 +69,18 @@ def build(search: PatchSearch, transform: Transform, stride: int, context: nk.Co
     def describe(top: int, bottom: int) -> None:
         rows = slice(starts[top], starts[bottom])
         order[rows] = np.arange(rows.start, rows.stop)
-        scratch = transform.scratch(width)
-        _kernels.describe_target(
-            search, transform, scratch, held, stride, top, bottom, points[rows], cells[rows]
-        )
+        features = transform.empty(bottom - top, width)
+        transform.describe(search.target, 0, top, width, features)
+        _kernels.collect(features, held, stride, top, points[rows], cells[rows])
 
-    row_values = width * search.target.shape[2] * search.problem.patch_size
-    context.map_chunks(describe, len(held), max(8, _VALUES_AT_ONCE // row_values))
+    context.map_chunks(describe, len(held), search.band(search.targets))
     leaves = -(-count // LEAF_SIZE)
     tree = Tree(
         stride,
         np.zeros(leaves, np.int32),
         aligned_empty((leaves, FEATURES // 2, LEAF_SIZE), np.int32),
         aligned_empty((leaves, 2, LEAF_SIZE), np.int32),
-        np.full((len(held) + 1, held.shape[1]), -1, np.int32),
+        np.full(held.shape, -1, np.int32),
     )
 
     def grow(node: tuple[int, int]) -> list[tuple[int, int]]:

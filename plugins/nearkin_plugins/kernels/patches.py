@@ -1,23 +1,28 @@
 """What patch solvers share: the growing field, and its division into tiles.
 
-Kernels cimport ``patches.pxd``, which reads a :class:`PatchSearch` and holds the patch distance and
-the rules of a :class:`~nearkin.PatchProblem`. They name a patch by its top-left corner.
+Kernels read a :class:`PatchSearch` through ``patches.pxd``, and improve it through
+``patch_rows.pxd``. They name a patch by its top-left corner.
 """
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin import Field, PatchProblem
-from nearkin.arrays import Array
+from nearkin import Context, Field, PatchProblem, TooLargeError
+from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin_plugins.kernels import _patches, patch_features
 
-_SLACK = 64  # Kernels read whole vectors, so up to this many bytes past the last patch.
+MOST_COLUMNS = 1024  # in a tile
+MOST_PIXELS = 1 << 29  # Kernels gather by 32-bit indices.
+
+_SLACK = 128  # Kernels read whole vectors, so they pass the last patch.
 _MOST_BYTE_VALUES = 2**31 // 255**2  # Larger patches could overflow an integer sum.
 _BAND = 32
-# The work in one tile, in patch values compared: worth a thread, yet over in a tenth of a second.
-_LEAST_WORK, _MOST_WORK = 4e6, 3e8
+# The work in one tile, in patch bytes compared: worth a thread, yet over in a tenth of a second.
+_LEAST_WORK, _MOST_WORK = 8e6, 5e8
 
 
 class Tile(NamedTuple):
@@ -27,6 +32,16 @@ class Tile(NamedTuple):
     top: int
     right: int
     bottom: int
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return self.bottom - self.top
 
 
 def bounds(mask: Array) -> Tile:
@@ -39,9 +54,9 @@ def bounds(mask: Array) -> Tile:
 
 
 def _with_slack(image: Array, dtype: type) -> Array:
-    memory = np.empty(image.size + _SLACK, dtype)
+    memory: Array = np.empty(image.size + _SLACK, dtype)
     memory[image.size :] = 0
-    copy: Array = memory[: image.size].reshape(image.shape)
+    copy = memory[: image.size].reshape(image.shape)
     copy[...] = image
     return copy
 
@@ -50,18 +65,20 @@ def _kernel_images(problem: PatchProblem) -> tuple[Array, Array, float]:
     """Return both images as bytes, or as floats from 0 to 256, and the unit of their values."""
     images = problem.source, problem.target
     small = problem.patch_size**2 * problem.source.shape[2] <= _MOST_BYTE_VALUES
-    if not all(image.size for image in images) or (
-        small and all(image.dtype in (np.uint8, bool) for image in images)
-    ):
+    are_bytes = small and all(image.dtype in (np.uint8, bool) for image in images)
+    if are_bytes or not all(image.size for image in images):
         return _with_slack(images[0], np.uint8), _with_slack(images[1], np.uint8), 1.0
     low = min(float(image.min()) for image in images)
     high = max(float(image.max()) for image in images)
     exponent = math.frexp(high / 2 - low / 2)[1] - 7
-    source, target = (
-        _with_slack(np.ldexp(image - np.result_type(image, np.float32).type(low), -exponent), np.float32)
-        for image in images
-    )
-    return source, target, 2.0**exponent
+    precise = np.result_type(*images, np.float32)
+
+    def scaled(image: Array) -> Array:
+        values = np.ldexp(image, -exponent, dtype=precise)
+        values -= math.ldexp(low, -exponent)
+        return _with_slack(values, np.float32)
+
+    return scaled(images[0]), scaled(images[1]), 2.0**exponent
 
 
 def _wanted_patches(mask: Array, half: int) -> Array:
@@ -71,13 +88,13 @@ def _wanted_patches(mask: Array, half: int) -> Array:
         inner[0] |= mask[:half].any(axis=0)
         inner[-1] |= mask[len(mask) - half :].any(axis=0)
         mask = inner.T
-    return np.ascontiguousarray(mask)
+    return mask
 
 
-def _cuts(low: int, high: int, size: int, staggered: bool) -> list[int]:
-    if high - low <= size:
-        return [low, high]
-    return [low, *range(low + ((size + 1) // 2 if staggered else size), high, size), high]
+def _cuts(low: int, high: int, most: int, staggered: bool) -> list[int]:
+    size = math.ceil((high - low) / math.ceil((high - low) / most))
+    shift = size // 2 if staggered and size < high - low else 0
+    return [low, *range(low + size - shift, high, size), high]
 
 
 class PatchSearch:
@@ -85,80 +102,95 @@ class PatchSearch:
 
     Attributes
     ----------
-    offsets, costs
-        (H, W, k, 2) and (H, W, k), best first. Costs are squared, and infinite in empty places.
-    wanted, allowed
-        None, or which patches of the source want a match and which of the target may be one.
+    dx, dy, costs
+        (rows, k, columns and some to spare), best first. Costs are squared; they are infinite in
+        empty places, and negative for patches that want no match.
     sources, targets
-        The rectangles that hold those patches.
+        The rectangles that hold the wanted and the allowed patches.
+    source_features, target_features
+        None until :meth:`describe`.
     """
 
     def __init__(self, problem: PatchProblem) -> None:
+        if problem.target[..., 0].size > MOST_PIXELS:
+            raise TooLargeError(f"b has shape {problem.target.shape}; the limit is 2**29 pixels")
         self.problem = problem
         self.source, self.target, self._unit = _kernel_images(problem)
+        self.source_features: Array | None = None
+        self.target_features: Array | None = None
         size = problem.patch_size
-        shape = (*self.source.shape[:2], problem.k or 1)
-        self.offsets = np.zeros((*shape, 2), np.int32)
-        self.costs = np.full(shape, np.inf, np.float32)
-        self.wanted: Array | None = None
-        self.allowed = problem.allowed
-        self.allowed_rows = None if self.allowed is None else self.allowed.any(axis=1)
+        self.feature_scale = 0.999 * size**2 * self.source.shape[2] / patch_features.GAIN**2
         self.sources, self.targets = (
             Tile(0, 0, max(image.shape[1] - size + 1, 0), max(image.shape[0] - size + 1, 0))
             for image in (self.source, self.target)
         )
-        if self.allowed is not None:
-            self.targets = bounds(self.allowed)
+        shape = (self.sources.height, problem.k or 1, self.sources.width + 16)
+        self.dx, self.dy = np.zeros((2, *shape), np.int32)
+        self.costs = aligned_empty(shape, np.float32)
+        self.costs.fill(np.inf)
+        self.allowed_rows = None
+        if problem.allowed is not None:
+            self.allowed_rows, self.targets = problem.allowed.any(axis=1), bounds(problem.allowed)
         if not all((*self.sources[2:], *self.targets[2:])):
             self.sources = Tile(0, 0, 0, 0)
         elif problem.source_mask is not None:
-            self.wanted = _wanted_patches(problem.source_mask, size // 2)
-            self.sources = bounds(self.wanted)
+            wanted = _wanted_patches(problem.source_mask, size // 2)
+            np.copyto(self.costs[..., : self.sources.width], -1, where=~wanted[:, None])
+            self.sources = bounds(wanted)
 
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to match, or nothing to match it with."""
         return self.sources.right == 0
 
+    def describe(self, count: int, context: Context) -> None:
+        """Give all patches ``count`` features, by which kernels rule out poor matches early."""
+        transform = patch_features.fit(self.target, self.problem.patch_size, count)
+        areas = (self.source, self.sources), (self.target, self.targets)
+        require_memory(sum(2 * count * box.right * box.bottom for _, box in areas), "the features")
+        features = [transform.empty(box.bottom, box.right) for _, box in areas]
+        bands = [
+            (image, 0, top, box.right, out[top:bottom])
+            for (image, box), out in zip(areas, features)
+            for top, bottom in itertools.pairwise(_cuts(0, box.bottom, self.band(box), False))
+        ]
+        context.map(lambda band: transform.describe(*band), bands)
+        self.source_features, self.target_features = features
+
+    def band(self, box: Tile) -> int:
+        """Return how many rows of patches to describe in one go."""
+        return max(_BAND, (1 << 20) // (box.right * self.problem.patch_size * self.source.shape[2]))
+
     def tiles(self, tries: float, staggered: bool = False) -> list[Tile]:
         """Divide the source, for a kernel that compares each patch with about ``tries`` others.
 
-        A kernel reads and writes matches within its tile alone, so threads cannot change the
-        result. Staggering every other pass lets good matches cross the edges.
+        A kernel uses the matches within its tile alone, so threads cannot change the result.
+        Staggering every other pass lets good matches cross the edges.
         """
         if self.is_empty:
             return []
         left, top, right, bottom = self.sources
-        size, channels = self.problem.patch_size, self.source.shape[2]
-        work = tries * (size * max(size * channels * self.source.itemsize, 32) + self.costs.shape[2])
+        size = self.problem.patch_size
+        work = tries * (size * max(size * self.source[0, 0].nbytes, 32) + 16 * self.costs.shape[1])
         most = max(1, int(_MOST_WORK / work))
         rows = min(max(_BAND, int(_LEAST_WORK / work / (right - left))), math.isqrt(most))
+        columns = min(most // rows, MOST_COLUMNS)
         return [
             Tile(x, y, next_x, next_y)
             for y, next_y in itertools.pairwise(_cuts(top, bottom, rows, staggered))
-            for x, next_x in itertools.pairwise(_cuts(left, right, most // rows, staggered))
+            for x, next_x in itertools.pairwise(_cuts(left, right, columns, staggered))
         ]
 
-    def field(self) -> Field:
-        """Finish the search, and return its result."""
-        offsets, costs, problem = self.offsets, self.costs, self.problem
-        np.sqrt(costs, out=costs)
-        if self._unit != 1:
-            found = costs < np.inf
-            costs[found] = np.minimum(costs[found] * np.float64(self._unit), np.finfo("f4").max)
-        if not self.is_empty and problem.patch_size > 1:
-            self._fill_borders(problem.patch_size // 2, problem.source_mask)
+    def field(self, context: Context) -> Field:
+        """Return the result of the search."""
+        problem = self.problem
+        shape = (*self.source.shape[:2], self.costs.shape[1])
+        if self.is_empty:
+            offsets, costs = np.zeros((*shape, 2), np.int32), np.full(shape, np.inf, np.float32)
+        else:
+            offsets, costs = np.empty((*shape, 2), np.int32), np.empty(shape, np.float32)
+            write = functools.partial(_patches.write_field, self, self._unit, offsets, costs)
+            context.map_chunks(write, shape[0], max(1, (1 << 17) // costs[0].size))
         if problem.k is None:
             offsets, costs = offsets[:, :, 0], costs[:, :, 0]
         return Field(offsets, costs, patch_size=problem.patch_size)
-
-    def _fill_borders(self, half: int, mask: Array | None) -> None:
-        for array in (self.offsets, self.costs):
-            array[:half], array[-half:] = array[half], array[-half - 1]
-            array[:, :half], array[:, -half:] = array[:, half, None], array[:, -half - 1, None]
-        if mask is not None:
-            near, far = slice(half + 1), slice(-half - 1, None)
-            for strip in (near, far, (slice(None), near), (slice(None), far)):
-                if mask[strip].any():
-                    self.offsets[strip][~mask[strip]] = 0
-                    self.costs[strip][~mask[strip]] = np.inf

@@ -1,63 +1,46 @@
-from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from nearkin.simd.random cimport random_bits, random_state
-from nearkin_plugins.kernels.patches cimport (
-    Box, Patch, Search, as_box, as_search, fill_at_random, is_wanted, offer_inside, offer_starts,
-    patch_at, propagate
+from nearkin.simd.random cimport random_state
+from nearkin_plugins.kernels.patch_rows cimport (
+    Row, fill_row, offer_no_offset, offer_starts, propagate_along, propagate_from_row,
+    search_around, start_row
 )
+from nearkin_plugins.kernels.patches cimport Box, Search, as_box, as_search
 
 
-cdef inline int _near(int centre, int radius, int low, int high, uint64_t bits) noexcept nogil:
-    """A place in [low, high) within the radius of the centre, chosen by 32 random bits."""
-    low = max(low, centre - radius)
-    high = min(high, centre + radius + 1)
-    return low + <int>((bits * <uint64_t>(high - low)) >> 32)
+cdef inline void _start(const Search* search, Row* row, uint64_t* state) noexcept nogil:
+    if search.starts:
+        offer_starts(search, row)
+    else:
+        offer_no_offset(search, row)
+        search_around(search, row, 0, 1 << 29, state)
+    fill_row(search, row, state)
 
 
-cdef inline void _search_around(
-    const Search* search, Patch* patch, int rank, int radius, uint64_t* state
-) noexcept nogil:
-    cdef Box window = patch.window
-    cdef int x = patch.x + patch.offsets[rank].dx, y = patch.y + patch.offsets[rank].dy
-    cdef uint64_t bits
+cdef inline void _search(const Search* search, Row* row, int radius, uint64_t* state) noexcept nogil:
+    cdef int rank
     while radius:
-        bits = random_bits(state)
-        offer_inside(
-            search,
-            patch,
-            _near(x, radius, window.left, window.right, bits >> 32),
-            _near(y, radius, window.top, window.bottom, <unsigned int>bits),
-        )
+        for rank in range(search.k):
+            search_around(search, row, rank, radius, state)
         radius >>= 1
 
 
-cdef void _sweep(Search search, Box tile, int round, int radius, uint64_t seed) noexcept nogil:
-    cdef int step = -1 if round & 1 else 1, row, column, x, y, rank
-    cdef uint64_t state
-    cdef Patch patch
-    for row in range(tile.bottom - tile.top):
-        y = tile.top + row if step > 0 else tile.bottom - 1 - row
-        state = random_state(seed, round, y * search.width + tile.left)
-        for column in range(tile.right - tile.left):
-            x = tile.left + column if step > 0 else tile.right - 1 - column
-            if not is_wanted(&search, x, y):
-                continue
-            patch = patch_at(&search, x, y)
-            if round == 0:
-                offer_starts(&search, &patch)
-                fill_at_random(&search, &patch, &state)
-            if column:
-                propagate(&search, &patch, -step, 0)
-            if row:
-                propagate(&search, &patch, 0, -step)
-            for rank in range(search.k):
-                if patch.costs[rank] < INFINITY and patch.costs[search.k - 1] > 0:
-                    _search_around(&search, &patch, rank, radius, &state)
-
-
 def sweep(state, int round, int radius, uint64_t seed, tile):
+    """Run one round over a tile: downwards and rightwards, or in odd rounds the other way."""
     cdef Search search = as_search(state)
     cdef Box box = as_box(tile)
+    cdef int step = -1 if round & 1 else 1, done, y
+    cdef uint64_t random
+    cdef Row row
     with nogil:
-        _sweep(search, box, round, radius, seed)
+        for done in range(box.bottom - box.top):
+            y = box.top + done if step > 0 else box.bottom - 1 - done
+            if not start_row(&search, &row, box, y, 0):
+                continue
+            random = random_state(seed, round, y * search.stride + box.left)
+            if round == 0:
+                _start(&search, &row, &random)
+            if done:
+                propagate_from_row(&search, &row, y - step)
+            _search(&search, &row, radius, &random)
+            propagate_along(&search, &row, step)
