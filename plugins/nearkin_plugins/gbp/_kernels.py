@@ -1,0 +1,5 @@
+"""Messages from regions, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)

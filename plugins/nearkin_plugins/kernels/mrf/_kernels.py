@@ -1,0 +1,5 @@
+"""Loops over a network, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)
