@@ -27,12 +27,6 @@ class Backtracking:
     )
 
 
-def _accepts(problem: "nk.IndexProblem") -> bool | str:
-    if problem.metric not in ("l2", "l1"):
-        return f"it takes the metrics l2 and l1, not {problem.metric}"
-    return len(problem.vectors) < 2**31 or "it takes under 2**31 vectors"
-
-
 def _suits(problem: "nk.IndexProblem") -> float:
     # Boxes prune only once every axis has been cut, and a few times over.
     count, dimension = problem.vectors.shape
@@ -40,7 +34,9 @@ def _suits(problem: "nk.IndexProblem") -> float:
 
 
 def _settings(structure: object, k: int) -> list[dict[str, float]]:
-    return [{"tolerance": tolerance} for tolerance in (2.0, 1.0, 0.5, 0.25, 0.0)]
+    return [
+        {"tolerance": tolerance} for tolerance in (3.0, 2.0, 1.4, 1.0, 0.7, 0.45, 0.25, 0.1, 0.0)
+    ]
 
 
 @nk.hookimpl
@@ -50,8 +46,8 @@ def nearkin_index_builders() -> list[nk.Builder]:
         nk.Builder(
             "kdtree",
             f"{__name__}.build:build",
-            summary="An exact kd-tree, for point clouds and other data of few dimensions",
-            accepts=_accepts,
+            summary="An exact kd-tree, for point clouds and other data of few dimensions.",
+            accepts=f"{__name__}.build:accepts",
             suits=_suits,
             exact=True,
             vectors=f"{__name__}.build:vectors",
@@ -68,7 +64,7 @@ def nearkin_searchers() -> list[nk.Searcher]:
             "backtracking",
             f"{__name__}.search:search",
             Backtracking,
-            summary="Depth-first search of a kd-tree, pruned by tight boxes",
+            summary="Depth-first search of a kd-tree, pruned by tight boxes.",
             suits=1,
             layouts=(LAYOUT,),
             settings=_settings,

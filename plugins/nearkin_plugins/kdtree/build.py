@@ -18,10 +18,16 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin_plugins.kdtree import LAYOUT, _kernels
-from nearkin_plugins.kernels import splitting
+from nearkin_plugins.kernels import candidates, splitting
+from nearkin_plugins.kernels.numbering import expect_below, places_of
 
 LEAF_SIZE = 32
 FAN_OUT = 16
+
+
+def accepts(problem: nk.IndexProblem) -> bool | str:
+    """Return True, or the reason to decline."""
+    return candidates.accepts(problem, ("l2", "l1"))
 
 
 def level_sizes(count: int) -> list[int]:
@@ -90,11 +96,7 @@ def build(problem: nk.IndexProblem, options: object, context: nk.Context) -> nk.
 
 def vectors(structure: nk.Structure, rows: Array) -> Array:
     """Return the vectors of the given rows."""
-    if "places" not in structure.cache:
-        places = np.zeros(structure.count, np.int32)
-        places[structure.arrays["rows"].reshape(-1)[: len(places)]] = np.arange(len(places))
-        structure.cache["places"] = places
-    leaves, lanes = np.divmod(structure.cache["places"][rows], LEAF_SIZE)
+    leaves, lanes = np.divmod(places_of(structure, rows), LEAF_SIZE)
     found: Array = structure.arrays["points"][leaves, :, lanes]
     return np.ascontiguousarray(found, structure.dtype)
 
@@ -109,7 +111,5 @@ def validate(structure: nk.Structure) -> None:
     structure.expect("cuts", "float64", 1 << _depth(leaves))
     axes = structure.expect("axes", "int32", 1 << _depth(leaves))
     rows = structure.expect("rows", "int32", leaves, LEAF_SIZE)
-    if axes.min() < 0 or axes.max() >= dimension:
-        raise ValueError("an axis is out of range")
-    if rows.min(initial=0) < -1 or rows.max(initial=-1) >= structure.count:
-        raise ValueError("a row is out of range")
+    expect_below("axes", axes, dimension)
+    expect_below("rows", rows, structure.count, -1)

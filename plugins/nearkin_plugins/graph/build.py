@@ -1,0 +1,146 @@
+"""Building the layout ``graph/1``.
+
+Rows whose points are identical share one node. A *place* numbers the nodes first, in the order
+that they joined, and then the other rows of each node in turn.
+
+vectors : (count, dimension)
+    The vector at each place.
+rows : (count,) int32
+    The row at each place.
+copy_starts : (nodes + 1,) int32
+    The other rows of node i are at the places ``copy_starts[i]:copy_starts[i + 1]``, rising.
+points : (nodes, width) uint8 or float32
+    What the walk measures; see ``space.py``. Absent where it would repeat ``vectors``.
+center : (dimension,) float64
+    With ``metadata["scale"]``, the frame that takes a query among the points.
+links : (sum of the layers' sizes, degree) int32
+    Layer after layer, the nodes that each node leads to, filled up with its own number.
+layers : (layers + 1,) int64
+    Where each layer starts in ``links``. A layer of size n is a graph of the first n nodes, and
+    the last has them all. A walk starts from the first 16 nodes.
+"""
+
+import functools
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin_plugins.graph import LAYOUT, Graph, _kernels, space
+from nearkin_plugins.kernels import candidates
+from nearkin_plugins.kernels.numbering import expect_below, places_of
+from nearkin_plugins.kernels.rows import metric_code
+
+SEEDS = 16
+_LAYER_RATIO = 32
+# A batch is blind to itself, so it is kept to this share of the graph.
+_BATCH_SHARE = 32
+_LARGEST_BATCH = 1 << 14
+
+
+def _arrangement(points: Array, context: nk.Context) -> tuple[Array, Array]:
+    """Return the layout's ``rows`` and ``copy_starts``."""
+    count = len(points)
+    firsts = np.empty(count, np.int32)
+    table = np.full(2 << count.bit_length(), -1, np.int32)
+    step = 1 + (1 << 24) // (points.shape[1] + 64)
+    for start in range(0, count, step):
+        context.check()
+        _kernels.find_firsts(points, start, min(count, start + step), table, firsts)
+    is_first = firsts == np.arange(count)
+    nodes = np.random.default_rng(context.seed).permutation(np.flatnonzero(is_first))
+    node_of = np.empty(count, np.int32)
+    node_of[nodes] = np.arange(len(nodes))
+    copies = np.flatnonzero(~is_first)
+    owners = node_of[firsts[copies]]
+    rows = np.concatenate([nodes, copies[np.argsort(owners, kind="stable")]])
+    starts = np.cumsum([len(nodes), *np.bincount(owners, minlength=len(nodes)).tolist()])
+    return rows.astype(np.int32), starts.astype(np.int32)
+
+
+def _layer_sizes(nodes: int) -> list[int]:
+    sizes = [SEEDS * _LAYER_RATIO**power for power in range(1, 6)]
+    return [*(size for size in sizes if 4 * size <= nodes), nodes]
+
+
+def _link(points: Array, metric: int, options: Graph, context: nk.Context) -> tuple[Array, Array]:
+    """Return the layout's ``links`` and ``layers``."""
+    nodes, degree = len(points), options.degree
+    sizes = _layer_sizes(nodes)
+    layers = np.cumsum([0, *sizes])
+    require_memory(4 * degree * int(layers[-1]), f"the links of {nodes:,} vectors")
+    links = aligned_empty((int(layers[-1]), degree), np.int32)
+    bottom = links[layers[-2] :]
+    bottom[:1] = 0
+    idle: list[tuple[Array, Array]] = []
+
+    def link_out(graph: tuple[object, ...], first: int, start: int, stop: int) -> None:
+        try:
+            room = idle.pop()
+        except IndexError:
+            room = candidates.workspace(nodes)
+        _kernels.link_out(graph, *room, options.build_beam, first, first + start, first + stop)
+        idle.append(room)
+
+    # Enough work to be worth a call, and never enough to hold up Ctrl-C.
+    chunk = 1 + (1 << 25) // (options.build_beam * degree * (points[:1].nbytes + 64))
+    joined = 1
+    with context.pool(), context.task("Linking", nodes) as task:
+        for layer, size in enumerate(sizes):
+            graph = points, metric, links, np.append(layers[:layer], layers[-2:])
+            while joined < size:
+                batch = min(1 + joined // _BATCH_SHARE, _LARGEST_BATCH, size - joined)
+                context.map_chunks(functools.partial(link_out, graph, joined), batch, chunk)
+                parts = 1 + batch // (4 * chunk)
+                back = functools.partial(_kernels.link_back, graph, joined, joined + batch, parts)
+                context.map(back, range(parts))
+                joined += batch
+                task.advance(batch)
+            links[layers[layer] : layers[layer + 1]] = bottom[:size]
+    return links, layers
+
+
+def build(problem: nk.IndexProblem, options: Graph, context: nk.Context) -> nk.Structure:
+    """Return the graph of the problem's vectors."""
+    points, center, metadata = space.embed(problem, context)
+    rows, copy_starts = _arrangement(points, context)
+    nodes = len(copy_starts) - 1
+    arrays = {"vectors": candidates.stored(problem.vectors, context, rows)}
+    if points is problem.vectors:
+        points = arrays["vectors"][:nodes]
+    else:
+        points = arrays["points"] = candidates.stored(points, context, rows[:nodes])
+    links, layers = _link(points, metric_code(problem.metric), options, context)
+    arrays.update(rows=rows, copy_starts=copy_starts, center=center, links=links, layers=layers)
+    return problem.structure(LAYOUT, arrays, metadata)
+
+
+def vectors(structure: nk.Structure, rows: Array) -> Array:
+    """Return the vectors of the given rows."""
+    found: Array = structure.arrays["vectors"][places_of(structure, rows)]
+    return found
+
+
+def validate(structure: nk.Structure) -> None:
+    """Raise ValueError unless the search can trust the structure."""
+    count, dimension, arrays = structure.count, structure.dimension, structure.arrays
+    structure.expect("vectors", structure.dtype, count, dimension)
+    structure.expect("center", "float64", dimension)
+    expect_below("rows", structure.expect("rows", "int32", count), count)
+    starts = structure.expect("copy_starts", "int32", None)
+    nodes = len(starts) - 1
+    if nodes < min(count, 1) or starts[0] != nodes or starts[-1] != count:
+        raise ValueError("the copies do not fill the places after the nodes")
+    if np.any(starts[1:] < starts[:-1]):
+        raise ValueError("the copies are out of order")
+    if "points" in arrays or not space.walks_on_vectors(structure.dtype, structure.metric):
+        dtype = "uint8" if arrays["points"].itemsize == 1 else "float32"
+        structure.expect("points", dtype, nodes, dimension + (structure.metric == "dot"))
+    if not isinstance(structure.metadata["scale"], float):
+        raise ValueError("the scale is not a number")
+    layers = structure.expect("layers", "int64", None)
+    if layers.tolist() != np.cumsum([0, *_layer_sizes(nodes)]).tolist():
+        raise ValueError("the layers have the wrong sizes")
+    links = structure.expect("links", "int32", int(layers[-1]), None)
+    for start, stop in zip(layers, layers[1:]):
+        expect_below("links", links[start:stop], stop - start)
