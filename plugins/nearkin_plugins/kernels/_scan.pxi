@@ -4,7 +4,7 @@
 import numpy as np
 
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -14,7 +14,7 @@ from nearkin.simd.topk cimport TopK, topk_finish, topk_offer, topk_start
 from nearkin.simd.vector cimport HAS_TILES, LANES8, LANES32, vf32, vi8, vi16, vi32, vu8, vu16, vu32
 from nearkin_plugins.kernels.distances cimport (
     COSINE, DOT, FLOAT64, INT8, L1, L2,
-    as_floats, distance, dot, element, item_size, real, sum_of_terms,
+    as_floats, distance, dot, inverse_length, item_size, real, sum_of_terms,
 )
 
 
@@ -59,7 +59,7 @@ cdef char* carve(Scan* scan, char* memory, int64_t queries) noexcept nogil:
     cdef Panel* panel = &scan.panel
     cdef int64_t code_bytes = max(scan.base.space.padded, 4 * panel.words), i
     cdef int64_t starts = scan.base.space.padded // SEGMENT
-    cdef int64_t slots = scan.base.capacity + 64 + BLOCK_ROWS
+    cdef int64_t slots = scan.base.capacity + BLOCK_ROWS
     cdef bint filling = memory != NULL
     if scan.base.space.form != UNCODED:
         panel.groups = <uint8_t*>take(&memory, panel.most_rows // LANES32 * panel.group_bytes)
@@ -105,7 +105,7 @@ cdef int64_t scan_panel_once(
     cdef int form = scan.base.space.form
     cdef bint tiled = HAS_TILES and form == PRODUCTS and count > QUERIES_IN_REGISTERS // 2
     cdef int64_t width = QUERIES_IN_TILES if tiled else QUERIES_IN_REGISTERS if count > 2 else 1
-    cdef int64_t taken = min(count, width), at = 0, i, code_bytes = panel.group_bytes // 16
+    cdef int64_t taken = min(count, width), at = 0, stop, i, code_bytes = panel.group_bytes // 16
     cdef Query* queries[MOST_QUERIES]
     cdef uint8_t* block = panel.groups
     cdef float* scores
@@ -119,18 +119,19 @@ cdef int64_t scan_panel_once(
     for i in range(taken if tiled else 0):
         memcpy(scan.tile_codes + i * code_bytes, queries[i].code, code_bytes)
     while at < rows:
+        stop = at + BLOCK_ROWS if fresh or tiled else round_up(rows, BLOCK_ROWS)
         if fresh:
             transpose_group(panel, first + at, block)
             transpose_group(panel, first + at + LANES32, block + panel.group_bytes)
         if tiled:
             sum_in_tiles(panel, scan.tile_codes, block, at)
         elif width == 1:
-            score_in_registers(form, <One*>NULL, panel, queries, block, at)
+            score_in_registers(form, <One*>NULL, panel, queries, block, at, stop)
         else:
-            score_in_registers(form, <Several*>NULL, panel, queries, block, at)
+            score_in_registers(form, <Several*>NULL, panel, queries, block, at, stop)
         if not fresh or taken < count:  # Else nobody needs the block again: stay in the cache.
             block += 2 * panel.group_bytes
-        at += BLOCK_ROWS
+        at = stop
     for i in range(taken):
         scores = panel.scores + i * SCORES_STRIDE
         if tiled:

@@ -59,18 +59,6 @@ cdef struct Query:
     TopK top
 
 
-cdef inline double inverse_length(const void* vector, int dtype, int64_t n) noexcept nogil:
-    """0 for a zero vector, and NaN if the squares overflow or vanish."""
-    cdef double square = sum_of_terms(DOT, vector, dtype, vector, dtype, n)
-    cdef int64_t i
-    if 1e-280 < square < 1e280:
-        return 1 / sqrt(square)
-    for i in range(n):
-        if element(vector, dtype, i) != 0:
-            return NAN
-    return 0
-
-
 cdef inline void move(
     const real* x, double factor, const double* centre, double unit, int64_t n, float* y
 ) noexcept nogil:

@@ -66,6 +66,16 @@ cdef inline vi32 zip_within_blocks(vi32 a, vi32 b, int size, int high) noexcept 
     return v.shuffle_i32(a, b, (lane & ~3) + within + 2 * high + from_b * <int>LANES32)
 
 
+cdef inline vi32 from_every_fourth_row(const uint8_t* row, int64_t stride) noexcept nogil:
+    """Sixteen bytes from each."""
+    cdef vi32 lane = v.iota_i32(), pieces = <vi32>v.repeat16(row), sources
+    cdef int i
+    for i in range(1, LANES32 // 4):
+        sources = lane + (v.equal_i32(lane >> 2, v.splat_i32(i)) & <int>LANES32)
+        pieces = v.shuffle_i32(pieces, <vi32>v.repeat16(row + 4 * i * stride), sources)
+    return pieces
+
+
 cdef inline uint8_t* put_word(uint8_t* to, vi32 word, vu8 flip, bint nibbles) noexcept nogil:
     if not nibbles:
         v.store_u8(to, <vu8>word ^ flip)
@@ -88,10 +98,10 @@ cdef void transpose_group(Panel* panel, int64_t first, uint8_t* to) noexcept nog
             memcpy(panel.staging + row * stride, rows + row * size, size)
         rows = panel.staging
     for piece in range((size + 15) // 16):
-        a = <vi32>v.load_pieces(rows + 16 * piece, 4 * stride, 16)
-        b = <vi32>v.load_pieces(rows + 16 * piece + stride, 4 * stride, 16)
-        c = <vi32>v.load_pieces(rows + 16 * piece + 2 * stride, 4 * stride, 16)
-        d = <vi32>v.load_pieces(rows + 16 * piece + 3 * stride, 4 * stride, 16)
+        a = from_every_fourth_row(rows + 16 * piece, stride)
+        b = from_every_fourth_row(rows + 16 * piece + stride, stride)
+        c = from_every_fourth_row(rows + 16 * piece + 2 * stride, stride)
+        d = from_every_fourth_row(rows + 16 * piece + 3 * stride, stride)
         for row in range(LANES32 // 4):
             v.prefetch(rows + BLOCK_ROWS * size + (piece * (LANES32 // 4) + row) * 64)
         a, b = zip_within_blocks(a, b, 1, 0), zip_within_blocks(a, b, 1, 1)
@@ -136,64 +146,74 @@ cdef inline vf32 total_of(Form* form, vi32 sums) noexcept nogil:
         return <vf32>sums
 
 
-cdef void score_block(
-    Form* form, Number* number, Panel* panel, Query** queries, const uint8_t* block, int64_t at
+cdef inline void put_scores(float* to, const float* earlier, vf32 sums, float scale) noexcept nogil:
+    v.store_f32(to, v.load_f32(earlier) + v.splat_f32(scale) * sums)
+
+
+cdef void score_blocks(
+    Form* form, Number* number, Panel* panel, Query** queries, const uint8_t* first_block,
+    int64_t first, int64_t stop,
 ) noexcept nogil:
+    """Score the panel's rows from `first` to `stop`, a segment at a time."""
     cdef int i, count = 1 if Number is One else QUERIES_IN_REGISTERS
     cdef bint segmented = not WIDE and (Form is Products or Form is Minima or Form is Bits)
     cdef vi32 left[QUERIES_IN_REGISTERS]
     cdef vi32 right[QUERIES_IN_REGISTERS]
     cdef const uint8_t* codes[QUERIES_IN_REGISTERS]
+    cdef int32_t starts[QUERIES_IN_REGISTERS]
+    cdef float scales[QUERIES_IN_REGISTERS]
     cdef vi32 left_rows, right_rows, word
     cdef vu8 ones = v.popcount_u8(<vu8>v.iota_i8() & 15)
-    cdef vf32 scale
-    cdef const uint8_t* second = block + panel.group_bytes
+    cdef const uint8_t* block
+    cdef float* scores
     cdef const float* earlier
-    cdef float* scores = panel.scores + at
-    cdef int64_t start = 0, stop, w
-    for i in range(count):
-        codes[i] = queries[i].code
-    while start < panel.words:
-        stop = min(panel.words, start + SEGMENT // 4) if segmented else panel.words
+    cdef int64_t group_bytes = panel.group_bytes, done = 0, words, at, w
+    while done < panel.words:
+        words = min(panel.words - done, SEGMENT // 4) if segmented else panel.words
         for i in range(count):
-            left[i] = right[i] = v.splat_i32(
-                queries[i].starts[start >> 5] if segmented and Form is Products else 0
-            )
-        for w in range(start, stop):
-            left_rows = <vi32>v.load_u8(block + w * LANES8)
-            right_rows = <vi32>v.load_u8(second + w * LANES8)
+            codes[i] = queries[i].code + 4 * done
+            starts[i] = queries[i].starts[done >> 5] if segmented and Form is Products else 0
+            scales[i] = 1 if Form is Bits else queries[i].scale
+        block = first_block + done * LANES8
+        at = first
+        while at < stop:
             for i in range(count):
-                word = v.repeat4(codes[i] + 4 * w)
-                left[i] = add_term(form, left[i], left_rows, word, ones)
-                right[i] = add_term(form, right[i], right_rows, word, ones)
-        for i in range(count):
-            earlier = scores + i * SCORES_STRIDE if start else panel.biases + at
-            scale = v.splat_f32(queries[i].scale)
-            v.store_f32(
-                scores + i * SCORES_STRIDE, v.load_f32(earlier) + scale * total_of(form, left[i])
-            )
-            v.store_f32(
-                scores + i * SCORES_STRIDE + LANES32,
-                v.load_f32(earlier + LANES32) + scale * total_of(form, right[i]),
-            )
-        start = stop
+                left[i] = right[i] = v.splat_i32(starts[i])
+            for w in range(words):
+                left_rows = <vi32>v.load_u8(block + w * LANES8)
+                right_rows = <vi32>v.load_u8(block + group_bytes + w * LANES8)
+                for i in range(count):
+                    word = v.repeat4(codes[i] + 4 * w)
+                    left[i] = add_term(form, left[i], left_rows, word, ones)
+                    right[i] = add_term(form, right[i], right_rows, word, ones)
+            scores = panel.scores + at
+            earlier = scores if done else panel.biases + at
+            for i in range(count):
+                put_scores(scores, earlier, total_of(form, left[i]), scales[i])
+                put_scores(scores + LANES32, earlier + LANES32, total_of(form, right[i]), scales[i])
+                scores += SCORES_STRIDE
+                earlier += SCORES_STRIDE if done else 0
+            block += 2 * group_bytes
+            at += BLOCK_ROWS
+        done += words
 
 
 cdef inline void score_in_registers(
-    int form, Number* number, Panel* panel, Query** queries, const uint8_t* block, int64_t at
+    int form, Number* number, Panel* panel, Query** queries, const uint8_t* block,
+    int64_t first, int64_t stop,
 ) noexcept nogil:
     if form == PRODUCTS:
-        score_block(<Products*>NULL, number, panel, queries, block, at)
+        score_blocks(<Products*>NULL, number, panel, queries, block, first, stop)
     elif form == BITS:
-        score_block(<Bits*>NULL, number, panel, queries, block, at)
+        score_blocks(<Bits*>NULL, number, panel, queries, block, first, stop)
     elif form == MINIMA:
-        score_block(<Minima*>NULL, number, panel, queries, block, at)
+        score_blocks(<Minima*>NULL, number, panel, queries, block, first, stop)
     elif form == FLOAT_SQUARES:
-        score_block(<FloatSquares*>NULL, number, panel, queries, block, at)
+        score_blocks(<FloatSquares*>NULL, number, panel, queries, block, first, stop)
     elif form == FLOAT_PRODUCTS:
-        score_block(<FloatProducts*>NULL, number, panel, queries, block, at)
+        score_blocks(<FloatProducts*>NULL, number, panel, queries, block, first, stop)
     else:
-        score_block(<FloatGaps*>NULL, number, panel, queries, block, at)
+        score_blocks(<FloatGaps*>NULL, number, panel, queries, block, first, stop)
 
 
 cdef inline void sum_in_tiles(

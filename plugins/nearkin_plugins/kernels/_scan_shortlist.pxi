@@ -142,7 +142,7 @@ cdef void collect(
     Base* base, Query* query, const float* scores, int64_t count, int64_t first
 ) noexcept nogil:
     """Shortlist the scores within the threshold; they are those of the places from `first`."""
-    cdef int64_t at = 0, i, size
+    cdef int64_t at = 0, i
     cdef uint64_t passed
     cdef vf32 threshold
     if query.threshold == FLT_MAX and base.k < count:
@@ -156,16 +156,14 @@ cdef void collect(
             ) << (i * LANES32)
         if count - at < 64:
             passed &= (<uint64_t>1 << (count - at)) - 1
-        size = query.size
         while passed:
             i = at + v.lowest_bit(passed)
             passed &= passed - 1
-            query.scores[size] = scores[i]
-            query.places[size] = <int32_t>(first + i)
-            size += 1
-        query.size = size
-        if size >= base.capacity:
-            make_room(base, query)
+            query.scores[query.size] = scores[i]
+            query.places[query.size] = <int32_t>(first + i)
+            query.size += 1
+            if query.size == base.capacity:
+                make_room(base, query)
         at += 64
 
 

@@ -4,7 +4,7 @@
 # re-rank. The functions above it are its parts, for loops that know their types. The codes of
 # metrics and dtypes are their places in nearkin's METRICS and DTYPES; kernels/rows.py gives them.
 
-from libc.math cimport INFINITY, fabs, fmax, frexp, ldexp, sqrt
+from libc.math cimport INFINITY, NAN, fabs, fmax, frexp, ldexp, sqrt
 from libc.stdint cimport int8_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
@@ -272,6 +272,18 @@ cdef inline double element(const void* p, int dtype, int64_t i) noexcept nogil:
     if dtype == FLOAT64:
         return (<const double*>p)[i]
     return as_floats(<const char*>p + i * item_size(dtype), dtype, 1, scratch)[0]
+
+
+cdef inline double inverse_length(const void* vector, int dtype, int64_t n) noexcept nogil:
+    """0 for a zero vector, and NaN if the squares overflow or vanish."""
+    cdef double square = sum_of_terms(DOT, vector, dtype, vector, dtype, n)
+    cdef int64_t i
+    if 1e-280 < square < 1e280:
+        return 1 / sqrt(square)
+    for i in range(n):
+        if element(vector, dtype, i) != 0:
+            return NAN
+    return 0
 
 
 cdef inline double _cosine(double ab, double aa, double bb) noexcept nogil:

@@ -102,7 +102,7 @@ def in_batches(
     k: int,
     work: float,
     context: Context,
-    most: int = 768,
+    most: int = 400,
     label: str | None = None,
 ) -> tuple[Array, ...]:
     """Return the arrays of ``search(queries)``, from short calls on the context's threads.
@@ -112,7 +112,7 @@ def in_batches(
     count = len(queries)
     if count == 1:
         return search(queries)
-    scratch = 16 * k + 4 * queries.shape[1] + 1000
+    scratch = 16 * k + 4 * queries[0].size + 1000
     size = max(1, min(most, int(_WORK_AT_ONCE / work), _SCRATCH_BYTES // scratch))
     workers = max(1, min(context.workers, int(count * work / _WORTH_A_THREAD)))
     size = math.ceil(count / (workers * math.ceil(count / (size * workers))))
