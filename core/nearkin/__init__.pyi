@@ -1,5 +1,6 @@
 # The public names. `__init__.py` reads the imports from nearkin here, to load them on first use.
 # Names from nearkin_plugins are for editors: at run time, the registry finds them.
+from nearkin.batch import Batch as Batch
 from nearkin.context import Context as Context
 from nearkin.dispatch import Choice as Choice
 from nearkin.dispatch import Role as Role
@@ -13,9 +14,29 @@ from nearkin.errors import TooLargeError as TooLargeError
 from nearkin.hookspecs import API_VERSION as API_VERSION
 from nearkin.hookspecs import hookimpl as hookimpl
 from nearkin.io.images import ImageLike as ImageLike
+from nearkin.kinds.clusters import Clustering as Clustering
+from nearkin.kinds.clusters import ClusterProblem as ClusterProblem
+from nearkin.kinds.clusters import assign_clusters as assign_clusters
+from nearkin.kinds.clusters import kmeans as kmeans
+from nearkin.kinds.dense_crf import DenseCRF as DenseCRF
+from nearkin.kinds.disparity import StereoProblem as StereoProblem
 from nearkin.kinds.features import ExtractionProblem as ExtractionProblem
 from nearkin.kinds.features import Features as Features
 from nearkin.kinds.features import extract_features as extract_features
+from nearkin.kinds.fields import Field as Field
+from nearkin.kinds.fields import PatchProblem as PatchProblem
+from nearkin.kinds.fields import match_patches as match_patches
+from nearkin.kinds.filters import Filter as Filter
+from nearkin.kinds.filters import FilterProblem as FilterProblem
+from nearkin.kinds.filters import build_filter as build_filter
+from nearkin.kinds.filters import gaussian_filter as gaussian_filter
+from nearkin.kinds.geometry import Geometry as Geometry
+from nearkin.kinds.geometry import GeometryProblem as GeometryProblem
+from nearkin.kinds.geometry import verify as verify
+from nearkin.kinds.graphs import Affinity as Affinity
+from nearkin.kinds.graphs import Assignment as Assignment
+from nearkin.kinds.graphs import GraphProblem as GraphProblem
+from nearkin.kinds.graphs import match_graphs as match_graphs
 from nearkin.kinds.index.index import Index as Index
 from nearkin.kinds.index.index import build_index as build_index
 from nearkin.kinds.index.structure import IndexProblem as IndexProblem
@@ -23,15 +44,32 @@ from nearkin.kinds.index.structure import Neighbors as Neighbors
 from nearkin.kinds.index.structure import RadiusNeighbors as RadiusNeighbors
 from nearkin.kinds.index.structure import SearchProblem as SearchProblem
 from nearkin.kinds.index.structure import Structure as Structure
+from nearkin.kinds.matches import Matches as Matches
+from nearkin.kinds.matches import MatchProblem as MatchProblem
+from nearkin.kinds.matches import match_descriptors as match_descriptors
+from nearkin.kinds.motion import FlowProblem as FlowProblem
+from nearkin.kinds.mrf import MRF as MRF
+from nearkin.kinds.mrf import InferenceProblem as InferenceProblem
+from nearkin.kinds.mrf import Labeling as Labeling
+from nearkin.kinds.mrf import Model as Model
+from nearkin.kinds.mrf import Potts as Potts
+from nearkin.kinds.mrf import RobustTruncated as RobustTruncated
+from nearkin.kinds.mrf import Truncated as Truncated
+from nearkin.kinds.mrf import infer as infer
 from nearkin.method import Builder as Builder
 from nearkin.method import Command as Command
+from nearkin.method import ImageMatcher as ImageMatcher
 from nearkin.method import Method as Method
 from nearkin.method import Searcher as Searcher
 from nearkin.method import Step as Step
 from nearkin.method import Type as Type
+from nearkin.pipeline.pipeline import Pipeline as Pipeline
 from nearkin.progress import Progress as Progress
 from nearkin.registry import register as register
 from nearkin.storage import load as load
+from nearkin_plugins.kernels.projection import Projection as Projection
+from nearkin_plugins.kernels.projection import fit_projection as fit_projection
+from nearkin_plugins.kernels.projection import project as project
 
 __version__: str
 

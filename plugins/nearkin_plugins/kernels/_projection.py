@@ -1,0 +1,5 @@
+"""The loop of ``projection.py``, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)
