@@ -1,12 +1,10 @@
 import pytest
 
 from nearkin import MissingExtraError, registry, testing
-from nearkin.method import Method
 
 BUILT_IN = [
     (kind, name)
-    for kind, description in registry.KINDS.items()
-    if issubclass(description, Method)
+    for kind in registry.KINDS
     for name, method in registry.current().entries(kind).items()
     if registry.current().origin(method).built_in
 ]

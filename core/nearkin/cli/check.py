@@ -3,7 +3,6 @@
 from nearkin import registry, testing
 from nearkin.cli.printing import Report
 from nearkin.errors import InputError, PluginError, suggest
-from nearkin.method import Method
 
 
 def check(name: str, /, *, kind: str | None = None) -> Report:
@@ -12,7 +11,7 @@ def check(name: str, /, *, kind: str | None = None) -> Report:
     Parameters
     ----------
     name
-        An installed method; or a plugin or package, for all of its methods.
+        An installed method, step, command or type; or a plugin or package, for all that it offers.
     kind
         Only this kind, such as graph_matchers.
     """
@@ -21,7 +20,6 @@ def check(name: str, /, *, kind: str | None = None) -> Report:
         (its_kind, method, plugins.origin(method))
         for its_kind in ([kind] if kind else registry.KINDS)
         for method in plugins.entries(its_kind).values()
-        if isinstance(method, Method)
     ]
     chosen = [
         (k, m.name) for k, m, origin in known if name in (m.name, origin.plugin, origin.package)

@@ -1,6 +1,6 @@
 """The conformance kit: what every method of a kind must do, ours or a third party's.
 
-Each kind has a module here, named after it. Its ``check_*`` functions take a
+Each kind of method has a module here, named after it. Its ``check_*`` functions take a
 :class:`~nearkin.testing.subject.Subject`, and raise :class:`ConformanceError` to say what to mend.
 
 Examples
@@ -9,29 +9,33 @@ Examples
 """
 
 import importlib
-import importlib.util
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from nearkin import dispatch, registry
 from nearkin.dispatch import Choice
-from nearkin.errors import InputError, MissingExtraError
+from nearkin.errors import MissingExtraError
+from nearkin.testing import entries
 from nearkin.testing.subject import ConformanceError, Subject
 
 __all__ = ["ConformanceError", "check", "checks", "failures"]
 
 
-def checks(kind: str) -> Mapping[str, Callable[[Subject], None]]:
+def checks(kind: str) -> Mapping[str, Callable[[Any], None]]:
     """Return the checks of a kind, by name."""
     registry.current().entries(kind)
-    if not importlib.util.find_spec(f"{__name__}.{kind}"):
-        raise InputError(f"the kit has no checks for {kind}")
+    if kind in entries.CHECKS:
+        return entries.CHECKS[kind]
     module = importlib.import_module(f"{__name__}.{kind}")
     return {n.removeprefix("check_"): f for n, f in vars(module).items() if n.startswith("check_")}
 
 
 def failures(kind: str, method: Choice) -> dict[str, str]:
     """Run all checks on one method, and return what each that failed has to say."""
-    subject = Subject(dispatch.candidates(kind, method)[0])
+    if kind in entries.CHECKS:
+        subject = registry.current().find(kind, str(method))
+    else:
+        subject = Subject(dispatch.candidates(kind, method)[0])
     found = {}
     for name, run in checks(kind).items():
         try:
