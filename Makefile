@@ -5,10 +5,11 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # Without isolation, pip compiles only what changed since the last time.
 INSTALL := $(PIP) install --no-build-isolation
+RUNTIMES = $(foreach name,asan ubsan stdc++,$(shell $(CC) -print-file-name=lib$(name).so))
 SOURCES := pyproject.toml setup.py $(shell find core plugins -type f ! -name '*.pyc' ! -name '*.so')
 PHOTOS = $$($(BIN)/python -c "import skimage; print(skimage.data_dir)")
 
-.PHONY: demo install test test-examples test-neural test-portable sanitize lint docs bench clean
+.PHONY: demo install test test-examples test-neural test-portable sanitize fuzz lint docs bench clean
 
 demo: $(VENV)/.extra-demo
 	$(BIN)/nearkin run examples/pipelines/match.toml --out out \
@@ -17,7 +18,7 @@ demo: $(VENV)/.extra-demo
 install: $(VENV)/.installed
 
 test: $(VENV)/.extra-test
-	$(BIN)/pytest -n auto $(TESTS)
+	$(TEST_ENV) $(BIN)/pytest -n auto $(TESTS)
 
 # Third-party packages go in a folder of their own, so the other tests never see them.
 test-examples: $(VENV)/.extra-test
@@ -29,6 +30,20 @@ test-examples: $(VENV)/.extra-test
 test-neural: $(VENV)/.extra-test
 	$(INSTALL) examples/nearkin-dinov2
 	$(BIN)/pytest examples/nearkin-dinov2
+
+test-portable:
+	NEARKIN_BUILD_PORTABLE=1 $(MAKE) test VENV=.venv-portable
+
+# Leaks are not sought, since the interpreter itself frees little at exit.
+sanitize:
+	NEARKIN_BUILD_FLAGS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all" \
+	$(MAKE) test VENV=.venv-sanitize TEST_ENV="LD_PRELOAD='$(RUNTIMES)' PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTEST_ADDOPTS=--capture=sys"
+
+FORMATS ?= saved uai dd qaplib fvecs flo pipeline
+fuzz: $(VENV)/.extra-test
+	$(PIP) install atheris
+	set -e; for format in $(FORMATS); do $(BIN)/python -m tests.fuzz $$format; done
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
@@ -44,17 +59,19 @@ bench: $(VENV)/.extra-test
 	$(BIN)/python -m benchmarks --install $(SUITE)
 
 clean:
-	rm -rf $(VENV) build dist out site *.egg-info
+	rm -rf $(VENV) .venv-portable .venv-sanitize build dist out site *.egg-info
 
 $(VENV)/.ready:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --upgrade pip "setuptools>=77" "Cython>=3.1"
+	@# Each environment keeps its own objects, since their compiler flags differ.
+	printf '[build]\nbuild_base = $(VENV)/build\n' > $(VENV)/build.cfg
 	touch $@
 
 $(VENV)/.installed: $(VENV)/.ready $(SOURCES)
 	@echo "Compiling and installing nearkin. The first time takes a few minutes."
-	@if [ -d build ]; then find build -path 'build/lib*' -name '*.py' -delete; fi
-	$(INSTALL) .
+	@find $(VENV)/build/lib* -type f ! -name '*.so' -delete 2>/dev/null || true
+	DIST_EXTRA_CONFIG=$(VENV)/build.cfg $(INSTALL) .
 	touch $@
 
 # An extra's packages, read from pyproject.toml.

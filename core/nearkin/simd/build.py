@@ -4,6 +4,7 @@ This file imports nothing from nearkin, because nearkin's own ``setup.py`` runs 
 
 ``NEARKIN_BUILD_LEVELS=base,avx2`` builds fewer levels. ``NEARKIN_BUILD_PORTABLE=1`` builds every
 level from the portable primitives, slowly but for any processor, to test levels that it lacks.
+``NEARKIN_BUILD_FLAGS`` goes to the C compiler last, so it overrides our own flags.
 """
 
 import multiprocessing
@@ -15,6 +16,7 @@ from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension
+from setuptools.command.build_ext import build_ext
 
 _INCLUDE = str(Path(__file__).resolve().parents[2])
 _HEADER = Path(__file__).resolve().with_name("vector.h")
@@ -30,7 +32,7 @@ _LEVELS = {
     "avx512": (64, _AVX512),
     "amx": (64, [*_AVX512, "amx-tile", "amx-int8"]),
 }
-_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
+_FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
 _DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -42,6 +44,18 @@ _DIRECTIVES = {
 }
 
 
+class _Build(build_ext):  # type: ignore[misc]
+    """Uses clang-cl on Windows, since Microsoft's compiler has no vector extensions."""
+
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            self.compiler.initialize()
+            self.compiler.cc = "clang-cl"
+            for extension in self.extensions:
+                extension.extra_compile_args = [f"/clang:{f}" for f in extension.extra_compile_args]
+        super().build_extensions()
+
+
 def _extension(name: str, source: Path, level: str | None) -> Extension:
     width, instructions = _LEVELS[level or "base"]
     flags = [*_FLAGS, f"-DNK_BYTES={width}", f"-DNK_TILES={int(level == 'amx')}"]
@@ -49,6 +63,7 @@ def _extension(name: str, source: Path, level: str | None) -> Extension:
         flags.append("-DNK_PORTABLE")
     elif level and _is_x86():
         flags += [f"-m{instruction}" for instruction in instructions]
+    flags += os.environ.get("NEARKIN_BUILD_FLAGS", "").split()
     return Extension(
         name,
         [source.as_posix()],
@@ -69,32 +84,45 @@ def _levels(source: Path) -> list[str]:
     return [name for name in wanted.split(",") if name != "amx" or has_tiles]
 
 
-def _stub(module: str, source: Path, root: Path) -> Path:
-    stub = _GENERATED.joinpath("levels", *module.split(".")).with_suffix(".pyx")
-    line = f'include "{source.relative_to(root).as_posix()}"\n'
-    if not stub.exists() or stub.read_text(encoding="utf-8") != line:
-        stub.parent.mkdir(parents=True, exist_ok=True)
-        stub.write_text(line, encoding="utf-8")
-    return stub
+def _written(path: Path, text: str) -> Path:
+    """Write a file unless it is so already, since a new date would have it compiled again."""
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return path
 
 
-def extensions(root: Path) -> Iterator[Extension]:
-    """Yield an extension for each ``.pyx`` under ``root``, and per level for each kernel module."""
-    for source in sorted(root.rglob("*.p[xy][ix]")):
-        module = ".".join(source.relative_to(root).with_suffix("").parts)
-        if source.suffix == ".pyx":
-            yield _extension(module, source, None)
-        elif source.suffix == ".pxi" and source.with_suffix(".py").exists():
-            for level in _levels(source):
-                name = f"{module}_{level}"
-                yield _extension(name, _stub(name, source, root), level)
+def _sources(roots: tuple[str, ...]) -> Iterator[tuple[Extension, list[str]]]:
+    """Yield each module for Cython to translate, with its levels if it is a kernel module."""
+    for root in map(Path, roots):
+        for source in sorted(root.rglob("*.p[xy][ix]")):
+            inner = source.relative_to(root)
+            module = ".".join(inner.with_suffix("").parts)
+            if source.suffix == ".pyx":
+                yield _extension(module, source, None), []
+            elif source.suffix == ".pxi" and source.with_suffix(".py").exists():
+                stub = _GENERATED / "levels" / inner.with_name(f"{inner.stem}_level.pyx")
+                _written(stub, f'include "{inner.as_posix()}"\n')
+                yield _extension(f"{module}_level", stub, None), _levels(source)
+
+
+def _at_level(translated: Extension, level: str) -> Extension:
+    """Return one build of a kernel module. Its C is the same at each level but for the name."""
+    name, source = f"{translated.name.removesuffix('level')}{level}", Path(translated.sources[0])
+    leaf = name.rpartition(".")[2]
+    text = f'#define PyInit_{source.stem} PyInit_{leaf}\n#include "{source.name}"\n'
+    extension = _extension(name, _written(source.with_stem(leaf), text), level)
+    extension.depends.append(source.as_posix())
+    return extension
 
 
 def arguments(*roots: str) -> dict[str, Any]:
     """Return the arguments of ``setup`` that build all the Cython in the given source folders."""
     jobs = os.cpu_count() or 1
-    modules = cythonize(
-        [extension for root in roots for extension in extensions(Path(root))],
+    sources = list(_sources(roots))
+    levels = {extension.name: its_levels for extension, its_levels in sources}
+    translated = cythonize(
+        [extension for extension, _ in sources],
         build_dir=str(_GENERATED),
         include_path=[_INCLUDE, *roots],
         compiler_directives=_DIRECTIVES,
@@ -102,4 +130,10 @@ def arguments(*roots: str) -> dict[str, Any]:
         nthreads=jobs if multiprocessing.get_start_method() == "fork" else 0,
         quiet=True,
     )
-    return {"ext_modules": modules, "options": {"build_ext": {"parallel": jobs}}}
+    modules = [extension for extension in translated if not levels[extension.name]]
+    modules += [_at_level(each, level) for each in translated for level in levels[each.name]]
+    return {
+        "ext_modules": modules,
+        "cmdclass": {"build_ext": _Build},
+        "options": {"build_ext": {"parallel": jobs}},
+    }
