@@ -10,6 +10,7 @@ from nearkin.arrays import Array, as_array
 from nearkin.errors import FormatError, InputError
 from nearkin.io import mapped
 from nearkin.io.files import PathLike, existing_file, replacing
+from nearkin.io.npy import read_array, write_array
 
 _VECS = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 SUFFIXES = (".npy", *_VECS)
@@ -28,11 +29,7 @@ def read_vectors(path: PathLike) -> Array:
     path = existing_file(path)
     suffix = check_suffix(path)
     if suffix == ".npy":
-        try:
-            array: Array = np.lib.format.open_memmap(path, "r")
-        except Exception as error:  # NumPy's header parser raises many types.
-            raise FormatError(f"{path} is not a whole .npy file of numbers: {error}") from error
-        return array
+        return read_array(path)
     size = path.stat().st_size
     if size < 4:
         raise FormatError(f"{path} holds no vectors")
@@ -55,10 +52,10 @@ def read_vectors(path: PathLike) -> Array:
 def write_vectors(path: PathLike, vectors: Array) -> None:
     """Write an (n, dimension) array in the format that the suffix names."""
     suffix = check_suffix(path)
+    if suffix == ".npy":
+        write_array(path, vectors)
+        return
     with replacing(path) as scratch, scratch.open("wb") as file:
-        if suffix == ".npy":
-            np.save(file, vectors)
-            return
         for _, batch in mapped.batches(vectors):
             values = as_array(batch, f"the array for {path}", _VECS[suffix], infinite=True)
             lengths = np.full((len(batch), 1), batch.shape[1], "<i4")

@@ -19,7 +19,7 @@ from nearkin.errors import InputError
 from nearkin.io import mapped, saved
 from nearkin.io.files import PathLike
 from nearkin.kinds.index import persistence, search, tuning
-from nearkin.kinds.index.part import Engine, Ids, select_searcher
+from nearkin.kinds.index.part import Engine, Ids
 from nearkin.kinds.index.snapshot import Recipe, Snapshot, build
 from nearkin.kinds.index.structure import Neighbors, RadiusNeighbors, Structure
 from nearkin.kinds.index.vectors import Metric, as_like, as_mapped_vectors, as_metric
@@ -29,11 +29,13 @@ from nearkin.progress import Progress
 BuilderChoice = Annotated[Choice, Role("index_builders")]
 SearcherChoice = Annotated[Choice, Role("searchers")]
 
+_PLAIN = frozenset((int, float, bool, str, NoneType))
 
-def _as_k(k: int) -> int:
-    count: int = k if type(k) is int else convert(k, int, "k")
+
+def _as_k(k: int, name: str = "k") -> int:
+    count: int = k if type(k) is int else convert(k, int, name)
     if count < 1:
-        raise InputError(f"k is {k}; wanted 1 or more")
+        raise InputError(f"{name} is {k}; wanted 1 or more")
     return count
 
 
@@ -146,7 +148,7 @@ class Index:
         allowed
             Search only among these ids.
         searcher, **options
-            Another searcher, or other settings, for this call.
+            Another searcher, or other settings, for this call. Settings not named stay as tuned.
 
         Returns
         -------
@@ -158,7 +160,7 @@ class Index:
         snapshot, k = self._snapshot, _as_k(k)
         engine = snapshot.engine
         if searcher is not None or options:
-            engine = _other_engine(engine, searcher, options)
+            engine = _other_engine(snapshot, searcher, options)
         array = _like(snapshot, queries, "queries")
         if allowed is None:
             return search.nearest(snapshot, engine, array, k, limit, context)
@@ -182,7 +184,7 @@ class Index:
         """Find every vector at ``radius`` or nearer. The keywords are those of :meth:`search`."""
         context = Context.of(context, seed, threads, progress)
         snapshot, radius = self._snapshot, convert(radius, float, "radius")
-        engine = _other_engine(snapshot.engine, searcher, options)
+        engine = _other_engine(snapshot, searcher, options)
         subset = None if allowed is None else _as_ids(allowed, "allowed")
         find = search.finder(snapshot, engine, subset, context)
         array = _like(snapshot, queries, "queries")
@@ -231,7 +233,7 @@ class Index:
         Parameters
         ----------
         queries
-            A sample of real queries, 500 or more if possible. By default, rows of the index.
+            A sample of real queries, 1,000 or more if possible. By default, rows of the index.
         vectors
             Every vector that went into the index, in order, if it does not hold them itself.
         searcher
@@ -239,7 +241,7 @@ class Index:
         """
         context = Context.of(context, seed, threads, progress)
         snapshot, recall, k = self._snapshot, _as_recall(recall), _as_k(k)
-        engine = _other_engine(snapshot.engine, searcher, {})
+        engine = _other_engine(snapshot, searcher, {})
         sample = None if queries is None else _like(snapshot, queries, "queries")
         if sample is not None and not len(sample):
             raise InputError("queries is empty; leave it out to tune on rows of the index")
@@ -252,7 +254,7 @@ class Index:
         recipe = attrs.evolve(snapshot.recipe, recall=recall, k=k)
         if searcher is not None:
             choices = snapshot.builder.as_choice(), engine.searcher.as_choice()
-            recipe = Recipe(*choices, recall, k)
+            recipe = Recipe(*choices, recall, k, recipe.batch_size)
         return Index(attrs.evolve(snapshot, engine=engine, recipe=recipe))
 
     def save(self, path: PathLike) -> None:
@@ -264,6 +266,10 @@ class Index:
         """Return the index that a saved file holds."""
         return _restored(contents.arrays, contents.metadata)
 
+    def __copy__(self) -> "Index":
+        """Return an index that shares all arrays with this one, but changes apart from it."""
+        return Index(self._snapshot)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, persistence.flatten(self._snapshot)
 
@@ -273,20 +279,17 @@ def _like(snapshot: Snapshot, vectors: ArrayLike, name: str) -> Array:
     return as_like(vectors, name, structure.metric, structure.dimension, snapshot.dtype)
 
 
-def _other_engine(engine: Engine, choice: Choice | None, options: Mapping[str, Any]) -> Engine:
-    """Return ``engine`` with another searcher or other options. Plain ones are checked once."""
-    structure = engine.structure
-    choice = engine.searcher.as_choice() if choice is None else choice
-    name, keywords = dispatch.split("searchers", choice, options)
-    if not all(type(value) in (int, float, bool, str, NoneType) for value in keywords.values()):
-        return Engine(structure, select_searcher(structure, name, **keywords))
-    key = repr((name, keywords))
-    known = structure.cache.setdefault(Index, {})
-    if (searcher := known.get(key)) is None:
+def _other_engine(snapshot: Snapshot, choice: Choice | None, options: Mapping[str, Any]) -> Engine:
+    """Return the engine with another searcher or other options. Plain ones are checked once."""
+    types = tuple(map(type, options.values()))  # Or else 1, 1.0 and True would be one key.
+    if not (_PLAIN.issuperset(types) and type(choice) in _PLAIN):
+        return snapshot.engine.changed(choice, options)
+    key, known = (choice, *options.items(), types), snapshot.other_engines
+    if (engine := known.get(key)) is None:
         if len(known) > 256:
             known.clear()
-        searcher = known[key] = select_searcher(structure, name, **keywords)
-    return Engine(structure, searcher)
+        engine = known[key] = snapshot.engine.changed(choice, options)
+    return engine
 
 
 def _reader(snapshot: Snapshot, vectors: ArrayLike | None) -> tuning.Reader:
@@ -321,6 +324,7 @@ def build_index(
     ids: ArrayLike | None = None,
     recall: float | None = None,
     k: int = 10,
+    batch_size: int | None = None,
     searcher: SearcherChoice = "auto",
     seed: int | None = None,
     threads: int | None = None,
@@ -341,6 +345,8 @@ def build_index(
         The vectors' own distinct, non-negative integers; by default 0 to n - 1.
     recall, k
         The share of the true k nearest that searches should find.
+    batch_size
+        About how many queries each search will have, if few. It guides the choice of a method.
     searcher
         The default searcher.
 
@@ -357,5 +363,6 @@ def build_index(
     next_id = len(array) if given is None else int(given.max(initial=-1)) + 1
     numbering = Ids(len(array)) if given is None else Ids.of(given)
     choices = _plain("index_builders", method, options), _plain("searchers", searcher, {})
-    recipe = Recipe(*choices, wanted, _as_k(k))
+    batch = None if batch_size is None else _as_k(batch_size, "batch_size")
+    recipe = Recipe(*choices, wanted, _as_k(k), batch)
     return Index(build(recipe, array, metric, numbering, next_id, context))

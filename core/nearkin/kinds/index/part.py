@@ -1,7 +1,8 @@
 """A run of an index's rows, with their ids and removals."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -75,6 +76,12 @@ class Engine:
         builder = dispatch.select("index_builders", "auto", problem)
         structure = builder.run(problem, context, Structure)
         return cls(structure, select_searcher(structure, "auto"))
+
+    def changed(self, choice: dispatch.Choice | None, options: Mapping[str, Any]) -> "Engine":
+        """Return the structure with another searcher; or with this one, and some other options."""
+        name, keywords = dispatch.split("searchers", "auto" if choice is None else choice, options)
+        own = self.searcher.as_choice() if name in ("auto", self.searcher.name) else name
+        return Engine(self.structure, select_searcher(self.structure, own, **keywords))
 
     def search(
         self,

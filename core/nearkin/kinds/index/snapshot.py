@@ -41,6 +41,7 @@ class Recipe:
     searcher: Mapping[str, Any]
     recall: float | None
     k: int
+    batch_size: int | None = None
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -78,6 +79,11 @@ class Snapshot:
         """The number of rows not removed."""
         return sum(part.count for part in self.parts)
 
+    @functools.cached_property
+    def other_engines(self) -> dict[object, Engine]:
+        """Those that searches have asked for, by their arguments."""
+        return {}
+
     def live_ids(self) -> Array:
         """Return the ids not removed, oldest first."""
         return np.concatenate([part.ids.at(part.live_rows()) for part in self.parts])
@@ -104,13 +110,14 @@ class Snapshot:
                 if (taken := part.rows_of(ids) >= 0).any():
                     raise InputError(f"id {ids[taken][0]} is in the index already; remove it first")
         main, *waiting = self.parts
-        last = Part(new, vectors.copy())
+        patience = max(main.ids.count // (64 if self.method.extend else 16), _FEWEST_TO_MERGE)
+        passing = len(vectors) > patience and mapped.is_mapped(vectors)
+        last = Part(new, vectors if passing else vectors.copy())
         while waiting and waiting[-1].ids.count < max(_PART_RATIO * last.ids.count, 128):
             last = waiting.pop().then(last)
         waiting.append(last)
         grown = attrs.evolve(self, parts=(main, *waiting), next_id=next_id)
-        patience = main.ids.count // (16 if self.method.extend is None else 64)
-        if sum(part.ids.count for part in waiting) <= max(patience, _FEWEST_TO_MERGE):
+        if sum(part.ids.count for part in waiting) <= patience:
             return grown
         return grown._merged(context)
 
@@ -157,7 +164,8 @@ class Snapshot:
 def _run_builder(builder: Selection, problem: IndexProblem, context: Context) -> Structure:
     """Run a builder, and cut any tie between its arrays and memory that the caller may change."""
     if not (problem.vectors.flags.c_contiguous or getattr(builder.method, "streams", False)):
-        problem = problem.replace(vectors=as_array(problem.vectors, "vectors"))
+        packed = problem.replace(vectors=as_array(problem.vectors, "vectors"))
+        return builder.run(packed, context, Structure)
     structure = builder.run(problem, context, Structure)
     shared = {
         name: array.copy()
@@ -180,7 +188,7 @@ def build(
 
     If none does, that is an error; but when building ``again``, the last one does its best.
     """
-    problem = IndexProblem(vectors, metric, recipe.recall, recipe.k)
+    problem = IndexProblem(vectors, metric, recipe.recall, recipe.k, recipe.batch_size)
     builders = dispatch.rank("index_builders", recipe.method, problem)
     if recipe.recall == 1:  # No sample can show that nothing is ever missed.
         builders = [b for b in builders if getattr(b.method, "exact", False)] or builders

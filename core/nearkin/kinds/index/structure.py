@@ -74,12 +74,15 @@ class IndexProblem(Record):
         Under ``"hamming"``, the vectors are packed bits.
     recall, k
         The recall at k that searches must be able to reach; None asks ``"auto"`` for exact search.
+    batch_size
+        About how many queries each search will have; None means many.
     """
 
     vectors: Array
     metric: Metric = "l2"
     recall: float | None = None
     k: int = 10
+    batch_size: int | None = None
 
     def structure(
         self, layout: str, arrays: Mapping[str, Array], metadata: Mapping[str, Any] | None = None

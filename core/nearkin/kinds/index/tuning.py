@@ -6,7 +6,7 @@ hidden, and its nearest few with it.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -18,14 +18,15 @@ from nearkin.kinds.index.structure import Structure, merge_neighbors
 from nearkin.kinds.index.vectors import as_like
 from nearkin.method import Builder, Searcher, resolve
 
-_QUERIES = 500
+_QUERIES = 1000
 _MOST_GIVEN_QUERIES = 2000
 _HIDDEN_NEIGHBORS = 3
 _BLOCK_BYTES = 1 << 25
 #: Recall on other queries should be no further than this under the one asked for.
 TOLERANCE = 0.01
 #: A setting is dropped after this many queries if it is clearly too weak.
-_STAGES = (32, 128)
+_STAGES = (48, 144, 400)
+_STANDARD_ERRORS = 3
 
 #: From rising rows to their vectors.
 Reader = Callable[[Array], Array]
@@ -94,13 +95,16 @@ class Exam:
         distances, rows = (np.take_along_axis(a, first, 1)[enough] for a in (distances, rows))
         return cls(queries[enough], distances, rows, allowed, own[enough])
 
-    def scores(self, engine: Engine, part: slice, context: Context) -> Array:
-        """Return the recall of some queries. A tie with the last true neighbour counts."""
-        truth, last = self.rows[part], self.distances[part, -1:]
+    def answers(self, engine: Engine, part: slice, context: Context) -> tuple[Array, Array]:
+        """Return what an engine finds for some of the queries."""
         own = None if self.own_rows is None else self.own_rows[part]
-        k = truth.shape[1]
-        distances, rows = engine.search(self.queries[part], k, math.inf, self.allowed, context, own)
-        spread = np.arange(len(rows))[:, None] * (engine.structure.count + 1)
+        k = self.rows.shape[1]
+        return engine.search(self.queries[part], k, math.inf, self.allowed, context, own)
+
+    def scores(self, distances: Array, rows: Array, part: slice) -> Array:
+        """Return the recall of each answer. A tie with the last true neighbour counts."""
+        truth, last = self.rows[part], self.distances[part, -1:]
+        spread = np.arange(len(rows))[:, None] * (max(rows.max(), truth.max()) + 2)
         hits = np.isin(rows + spread, truth + spread, kind="sort")
         return np.asarray((hits | np.isclose(distances, last, 1e-6, 0)).mean(axis=1))
 
@@ -110,39 +114,49 @@ def is_exact(builder: Builder, engine: Engine) -> bool:
     return builder.exact and engine.searcher == select_searcher(engine.structure, "auto")
 
 
-def _ladder(engine: Engine, k: int) -> Iterator[Engine]:
+def ladder(engine: Engine, k: int) -> list[Engine]:
+    """Return the engine at each of its searcher's settings, in rising cost."""
     method, structure = engine.searcher.method, engine.structure
     assert isinstance(method, Searcher)
-    if method.settings is not None and structure.count:
-        for setting in resolve(method.settings)(structure, k):
-            yield Engine(
-                structure, select_searcher(structure, engine.searcher.as_choice(), **setting)
-            )
+    if method.settings is None or not structure.count:
+        return [engine]
+    settings = resolve(method.settings)(structure, k)
+    return [engine.changed(None, setting) for setting in settings] or [engine]
 
 
-def _estimate(
-    engine: Engine, exam: Exam, recall: float, stages: tuple[int, ...], context: Context
-) -> tuple[float, float]:
-    """Return the mean recall and its standard error, early if it is clearly under ``recall``."""
+def _margin(scores: Array, unseen_failures: int = 1) -> float:
+    """Return how far the mean may be off. A few queries cannot rule out rare, total failures."""
+    variance = scores.var() + unseen_failures / len(scores)
+    return _STANDARD_ERRORS * math.sqrt(variance / len(scores))
+
+
+def _reaches(scores: Array, recall: float, margin: float) -> bool:
+    return bool(scores.mean() >= max(recall, recall - TOLERANCE + margin))
+
+
+def _passes(engine: Engine, exam: Exam, recall: float, context: Context) -> bool:
     scores, total = np.empty(0), len(exam.queries)
-    least_variance = recall * (1 - recall) / exam.rows.shape[1]
-    for stop in [*(stage for stage in stages if stage < total), total]:
-        scores = np.append(scores, exam.scores(engine, slice(len(scores), stop), context))
-        mean, error = float(scores.mean()), math.sqrt(max(scores.var(), least_variance) / stop)
-        if mean + 2 * error < recall:
-            break
-    return mean, error
+    for stop in [*(stage for stage in _STAGES if stage < total), total]:
+        part = slice(len(scores), stop)
+        scores = np.append(scores, exam.scores(*exam.answers(engine, part, context), part))
+        if scores.mean() + _margin(scores, 0) < recall:
+            return False
+    return _reaches(scores, recall, _margin(scores))
 
 
 def tune(engine: Engine, exam: Exam, recall: float, context: Context) -> tuple[Engine, str | None]:
     """Return the cheapest settings that reach ``recall``; or the costliest, and what they lack."""
-    *cheaper, costliest = list(_ladder(engine, exam.rows.shape[1])) or [engine]
+    *cheaper, costliest = ladder(engine, exam.rows.shape[1])
     if not len(exam.queries):
         return costliest, None
-    for trial in cheaper:
-        mean, error = _estimate(trial, exam, recall, _STAGES, context)
-        if mean >= recall and mean - 2 * error >= recall - TOLERANCE:
+    quiet = Context.of(context, progress=False)
+    for trial in cheaper if recall < 1 else ():  # No sample shows that nothing is ever missed.
+        if _passes(trial, exam, recall, quiet):
             return trial, None
-    mean, _ = _estimate(costliest, exam, recall, (), context)
-    lack = f"reaches a recall of {mean:.3f} on these vectors, not {recall:g}"
-    return costliest, None if mean >= recall else lack
+    scores = exam.scores(*exam.answers(costliest, slice(None), quiet), slice(None))
+    margin = _margin(scores, 0)
+    if _reaches(scores, recall, margin):
+        return costliest, None
+    return costliest, (
+        f"reaches a recall of {scores.mean():.3f} ± {margin:.3f} on these vectors, not {recall:g}"
+    )
