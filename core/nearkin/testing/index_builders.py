@@ -1,22 +1,29 @@
 """What every index builder must do. Its structures are read by their default searcher."""
 
+import contextlib
+import functools
 import json
+import math
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
 
+from nearkin import simd
 from nearkin.arrays import Array
 from nearkin.context import Context
+from nearkin.kinds.index import persistence
 from nearkin.kinds.index.index import Index, build_index
 from nearkin.kinds.index.structure import IndexProblem
 from nearkin.method import Builder, resolve
 from nearkin.storage import load
+from nearkin.testing import damage
 from nearkin.testing.neighbors import GROUP, every_type, grouped, judge, usual_types
-from nearkin.testing.subject import Subject, require, same
+from nearkin.testing.subject import ConformanceError, Subject, require, same
 
 Case = tuple[IndexProblem, Array]
 
@@ -149,3 +156,50 @@ def check_grows(subject: Subject) -> None:
         require(same(dict(earlier.arrays), arrays), "extend changed the structure it was given")
         judge(index.search(queries, GROUP), problem, queries, GROUP, exact=_builder(subject).exact)
         pickle.loads(pickle.dumps(index))  # This validates the grown structure.
+
+
+def check_any_simd_level(subject: Subject) -> None:
+    """What it builds at one SIMD level is searched rightly at every other."""
+    levels = simd.available_levels()
+    for problem, queries in _accepted(subject, usual_types()):
+        for built_at in levels:
+            with simd.use_level(built_at):
+                saved = pickle.dumps(_build(subject, problem))
+            for level in levels:
+                with simd.use_level(level):
+                    answer = pickle.loads(saved).search(queries, GROUP)
+                try:
+                    judge(answer, problem, queries, GROUP, exact=_builder(subject).exact)
+                except ConformanceError as error:
+                    advice = "no saved array may depend on the width of a vector register"
+                    require(False, f"built at {built_at}, searched at {level}: {error}; {advice}")
+
+
+def check_damage_is_harmless(subject: Subject) -> None:
+    """A damaged structure is refused by ``validate``, or else reaches no memory outside itself."""
+    for problem, queries in _accepted(subject, usual_types()):
+        _, flat = _build(subject, problem).__reduce__()
+
+        def use(*flat: Any, queries: Array = queries[:6]) -> None:
+            snapshot, context = persistence.restore(*flat), Context(threads=1)
+            engine, structure = snapshot.engine, snapshot.engine.structure
+            given = np.resize(queries, (len(queries), structure.dimension)).astype(structure.dtype)
+            allowed = damage.fenced(np.arange(structure.count) % 4 > 0)
+            attempts: list[Callable[[], object]] = [
+                lambda: engine.search(given[:1], GROUP, math.inf, None, context),
+                lambda: engine.search(given, 10**3, math.inf, None, context),
+                lambda: engine.search(given, GROUP, math.inf, allowed, context),
+                lambda: snapshot.vectors(snapshot.parts[0], np.arange(structure.count)),
+            ]
+            if (extend := snapshot.method.extend) is not None:
+                attempts.append(lambda: resolve(extend)(structure, given, context))
+            for attempt in attempts:
+                with contextlib.suppress(Exception):
+                    attempt()
+
+        fatal = damage.first_fatal(functools.partial(damage.damaged, *flat), use)
+        require(
+            fatal is None,
+            f"in a saved index of {problem.vectors.dtype} under {problem.metric}, {fatal}; have "
+            "validate raise ValueError for every shape, dtype and offset that a kernel trusts",
+        )
