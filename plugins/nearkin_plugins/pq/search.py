@@ -1,0 +1,99 @@
+"""Searching the codes, and the settings that tuning tries."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+import nearkin as nk
+from nearkin import simd
+from nearkin.arrays import Array
+from nearkin_plugins.kernels.rows import dtype_code, metric_code
+from nearkin_plugins.pq import LookUp, _kernels
+from nearkin_plugins.pq.model import Matrices, Model, squares
+
+# In bytes of code scanned: about a fiftieth of a second.
+_WORK_AT_ONCE = 1 << 27
+_MOST_QUERIES_AT_ONCE = 512
+_LONGEST_SHORTLIST = 1 << 14
+
+
+def _finest_step(model: Model) -> float:
+    """Return the step up to which rounding the tables errs far less than the codes do."""
+    size, _, depth = model.book.codewords.shape
+    # A code's error meets a difference at least as long, or under dot a unit query.
+    other = model.frame.scale**2 if model.frame.metric == "dot" else model.error
+    code_noise = 2 * math.sqrt(model.error * other / (size * depth))
+    return min(code_noise / math.sqrt(2 * size / 12), 1e30)
+
+
+def _reader(structure: nk.Structure) -> "_kernels.Reader":
+    model, arrays = Model.of(structure), structure.arrays
+    centroids, words = model.centroids[None], model.book.codewords
+    weight = 0 if structure.metric == "dot" else 1
+    vectors = arrays.get("vectors")
+    return _kernels.Reader(
+        metric_code(structure.metric),
+        model.frame.mean,
+        model.frame.scale,
+        model.frame.matrices,
+        Matrices.of(-2 * centroids, weight * squares(centroids), math.inf, unit=64),
+        Matrices.of(-2 * words, weight * squares(words)),
+        _finest_step(model),
+        arrays["codes"],
+        arrays["starts"],
+        arrays.get("rows"),
+        arrays.get("biases"),
+        vectors,
+        0 if vectors is None else dtype_code(vectors),
+    )
+
+
+def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> tuple[Array, Array]:
+    """Return each query's neighbours: at true distances if re-ranked, and else at estimates."""
+    structure, queries, k, allowed = problem.structure, problem.queries, problem.k, problem.allowed
+    key = __name__, simd.level()
+    reader = structure.cache.get(key) or structure.cache.setdefault(key, _reader(structure))
+    count, lists = structure.count, len(structure.arrays["centroids"])
+    probes = options.probes or max(8, math.isqrt(lists))
+    if allowed is not None:
+        probes = round(probes * count / max(1, int(np.count_nonzero(allowed))))
+    probes = min(probes, lists)
+    rerank = options.shortlist > 0 and "vectors" in structure.arrays
+    kept = min(max(k, round(k * options.shortlist)), count) if rerank else k
+    distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+    rules = dtype_code(queries), probes, kept, rerank, problem.max_distance, allowed
+
+    def answer(start: int, stop: int) -> None:
+        scratch = np.empty(reader.scratch_size(stop - start, kept))
+        reader.search(queries[start:stop], *rules, scratch, distances[start:stop], rows[start:stop])
+
+    if len(queries) == 1:
+        answer(0, 1)
+    else:
+        scanned = structure.arrays["codes"].size * probes // lists
+        work = scanned + (lists // 8 + 32 + 4 * kept) * structure.dimension + 500 * kept
+        size = max(1, min(_WORK_AT_ONCE // work, _MOST_QUERIES_AT_ONCE))
+        context.map_chunks(answer, len(queries), size, "Searching")
+    return distances, rows
+
+
+def settings(structure: nk.Structure, k: int) -> Iterator[dict[str, float]]:
+    """Yield ever more probes, with a shortlist that costs about as much as their scan."""
+    arrays = structure.arrays
+    lists, (size, words, _) = len(arrays["centroids"]), arrays["codewords"].shape
+    scan_cost = structure.count / lists * size * (1 if words == 32 else 4)
+    rerank_cost = 1500 + 2 * structure.dimension * np.dtype(structure.dtype).itemsize
+    probes, shortlist = 1, 1.0
+    while True:
+        if "vectors" in arrays and lists > 1:
+            shortlist = max(shortlist, 2, probes * scan_cost / rerank_cost / k)
+        yield {"probes": probes, "shortlist": round(shortlist, 1)}
+        if probes < lists:
+            probes = min(lists, max(probes + 1, round(probes * 1.12)))
+        elif "vectors" in arrays and shortlist * k < min(
+            structure.count, max(_LONGEST_SHORTLIST, 64 * k)
+        ):
+            shortlist *= 1.2
+        else:
+            return
