@@ -14,6 +14,7 @@ from nearkin.errors import TooLargeError as TooLargeError
 from nearkin.hookspecs import API_VERSION as API_VERSION
 from nearkin.hookspecs import hookimpl as hookimpl
 from nearkin.io.images import ImageLike as ImageLike
+from nearkin.io.vectors import read_vectors as read_vectors
 from nearkin.kinds.clusters import Clustering as Clustering
 from nearkin.kinds.clusters import ClusterProblem as ClusterProblem
 from nearkin.kinds.clusters import assign_clusters as assign_clusters
@@ -48,6 +49,7 @@ from nearkin.kinds.matches import Matches as Matches
 from nearkin.kinds.matches import MatchProblem as MatchProblem
 from nearkin.kinds.matches import match_descriptors as match_descriptors
 from nearkin.kinds.motion import FlowProblem as FlowProblem
+from nearkin.kinds.motion import flow as flow
 from nearkin.kinds.mrf import MRF as MRF
 from nearkin.kinds.mrf import InferenceProblem as InferenceProblem
 from nearkin.kinds.mrf import Labeling as Labeling
@@ -56,6 +58,7 @@ from nearkin.kinds.mrf import Potts as Potts
 from nearkin.kinds.mrf import RobustTruncated as RobustTruncated
 from nearkin.kinds.mrf import Truncated as Truncated
 from nearkin.kinds.mrf import infer as infer
+from nearkin.kinds.positions import Positions as Positions
 from nearkin.method import Builder as Builder
 from nearkin.method import Command as Command
 from nearkin.method import ImageMatcher as ImageMatcher
@@ -70,6 +73,13 @@ from nearkin.storage import load as load
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
 from nearkin_plugins.kernels.projection import project as project
+from nearkin_plugins.vectors.compare import IndexComparison as IndexComparison
+from nearkin_plugins.vectors.compare import compare_indexes as compare_indexes
+from nearkin_plugins.vectors.steps import add_vectors as add_vectors
+from nearkin_plugins.vectors.steps import remove_vectors as remove_vectors
+from nearkin_plugins.vectors.steps import search_index as search_index
+from nearkin_plugins.vectors.steps import search_radius as search_radius
+from nearkin_plugins.vectors.steps import tune_index as tune_index
 
 __version__: str
 
