@@ -70,6 +70,7 @@ from nearkin.pipeline.pipeline import Pipeline as Pipeline
 from nearkin.progress import Progress as Progress
 from nearkin.registry import register as register
 from nearkin.storage import load as load
+from nearkin_plugins.graph_jobs.files import read_points as read_points
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
 from nearkin_plugins.kernels.projection import project as project
@@ -80,6 +81,12 @@ from nearkin_plugins.vectors.steps import remove_vectors as remove_vectors
 from nearkin_plugins.vectors.steps import search_index as search_index
 from nearkin_plugins.vectors.steps import search_radius as search_radius
 from nearkin_plugins.vectors.steps import tune_index as tune_index
+
+problem_from_affinity = GraphProblem.from_affinity
+problem_from_graphs = GraphProblem.from_graphs
+problem_from_points = GraphProblem.from_points
+problem_from_qap = GraphProblem.from_qap
+read_graph_problem = GraphProblem.read
 
 __version__: str
 

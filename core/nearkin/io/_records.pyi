@@ -1,0 +1,3 @@
+from nearkin.arrays import Array
+
+def scan(text: bytes, matches: Array, edges: Array) -> tuple[int, int, int]: ...

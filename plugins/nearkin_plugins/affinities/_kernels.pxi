@@ -1,0 +1,2 @@
+include "_edge_pairs.pxi"
+include "_factored.pxi"

@@ -1,0 +1,61 @@
+"""Points and adjacency matrices, from .npy files or from tables as people export them."""
+
+import os
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array, as_array
+from nearkin.io.files import PathLike
+from nearkin.io.npy import read_array
+from nearkin.io.tables import read_rows
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def _table(path: PathLike, names: str) -> Array:
+    """Return the numbers below any title; only the columns with these names, if a header has them."""
+    if os.fspath(path).lower().endswith(".npy"):
+        return as_array(read_array(path), os.fspath(path), np.float64)
+    rows, header = read_rows(path), []
+    titles = next((at for at, (_, cells) in enumerate(rows) if _is_number(cells[-1])), len(rows))
+    if titles and titles == len(rows):
+        raise nk.FormatError(f"{path} has no line of numbers, written with decimal points")
+    for number, cells in rows[:titles]:
+        if _is_number(cells[0].replace(",", ".")):
+            raise nk.FormatError(f"{path}, line {number}: {cells[-1]!r} is not a number")
+        header = [cell.lower() for cell in cells]
+    # Counting from the right passes over a first column of row numbers, whose header is blank.
+    columns = [header.index(name) - len(header) for name in names if name in header]
+    table = []
+    for number, cells in rows[titles:]:
+        width = max(len(rows[titles][1]), -min(columns, default=0))
+        if len(cells) != width:
+            raise nk.FormatError(
+                f"{path}, line {number}: found {len(cells)} values; wanted {width}"
+            )
+        wanted = [cells[at] for at in columns] if len(columns) > 1 else cells
+        if bad := [cell for cell in wanted if not _is_number(cell)]:
+            raise nk.FormatError(f"{path}, line {number}: {bad[0]!r} is not a number")
+        table.append(list(map(float, wanted)))
+    return as_array(table, os.fspath(path), np.float64)
+
+
+def read_points(path: PathLike) -> Array:
+    """Return (n, 2) or (n, 3) points, from a .npy file or a table with a line for each.
+
+    If the table has a header with x, y and perhaps z, its other columns are passed over.
+    """
+    table = _table(path, "xyz")
+    return as_array(table, os.fspath(path), shape=("n", 3 if table.shape[1:] == (3,) else 2))
+
+
+def read_adjacency(path: PathLike) -> Array:
+    """Return an adjacency matrix, from a .npy file or a table."""
+    return _table(path, "")

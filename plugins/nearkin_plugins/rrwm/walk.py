@@ -1,0 +1,43 @@
+"""The rounds of RRWM: walk, sharpen, balance.
+
+The paper divides W by its largest row sum. One factor for all of W cancels when the scores are
+scaled to sum to 1, so it is left out.
+"""
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array
+from nearkin_plugins.kernels.relaxations import Walk, rounded
+from nearkin_plugins.rrwm import Rrwm
+from nearkin_plugins.rrwm.sinkhorn import ListBalancer, TableBalancer
+
+
+def _square(vector: Array) -> float:
+    return float(np.einsum("i,i", vector, vector))
+
+
+def scores(affinity: nk.Affinity, options: Rrwm, context: nk.Context) -> Array:
+    """Return the walk's steady distribution over the candidates."""
+    problem = affinity.problem
+    walk = Walk(problem, affinity)
+    balancer = (TableBalancer if problem.candidates is None else ListBalancer)(problem)
+    x = earlier = mixed = walk.start()
+    with context.task("rrwm", options.iterations) as task, context.pool():
+        for _ in range(options.iterations):
+            x, last, before = walk.step(mixed), x, earlier
+            change = min(_square(x - last), _square(x - before))
+            if change <= options.tolerance**2 * _square(x) or context.expired:
+                break
+            earlier = last
+            sharpened = np.exp(x * (options.beta / x.max()) - options.beta)
+            jump = balancer.balance(sharpened, options.sinkhorn_tolerance, context)
+            mixed = options.alpha * x + jump * ((1 - options.alpha) / jump.sum())
+            task.advance()
+    return x
+
+
+def solve(problem: nk.GraphProblem, options: Rrwm, context: nk.Context) -> nk.Assignment:
+    """Return the assignment nearest to the steady distribution."""
+    affinity = problem.affinity(context, options.affinity)
+    return rounded(affinity, scores(affinity, options, context), context)
