@@ -128,8 +128,8 @@ def verify(
     points_a, points_b
         (m, 2), or (m, 3) for the models that allow it. Row i of one matches row i of the other.
     model
-        ``"fundamental"``, ``"homography"``, ``"essential"``, ``"rigid"``, ``"similarity"`` or
-        ``"affine"``.
+        ``"fundamental"``, ``"homography"``, ``"essential"``, ``"rigid"``, ``"similarity"``,
+        ``"affine"``, or ``"deformable"``, whose matrix is only the nearest affine map.
     cameras
         For ``"essential"``: one 3x3 intrinsic matrix, or one for each view.
     **options

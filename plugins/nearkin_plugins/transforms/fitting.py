@@ -1,0 +1,63 @@
+"""Least-squares maps between matched points, for many sets of them at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Array
+
+
+class Map(NamedTuple):
+    """b = linear @ a + shift. Any leading axes count separate maps."""
+
+    linear: Array
+    shift: Array
+
+    def errors(self, a: Array, b: Array) -> Array:
+        """Return how far one map puts each point of ``a`` from its match."""
+        gaps = np.einsum("ij,mj->mi", self.linear, a) + self.shift - b
+        return np.asarray(np.sqrt(np.einsum("mi,mi->m", gaps, gaps)))
+
+    def matrix(self) -> Array:
+        """Return one map as a matrix for homogeneous points."""
+        matrix = np.eye(len(self.shift) + 1)
+        matrix[:-1, :-1], matrix[:-1, -1] = self
+        return matrix
+
+
+def default_threshold(points: Array) -> float:
+    """Return 3% of the points' radius, but in 2-D no more than 3."""
+    some = points[:: 1 + len(points) // 1000]
+    radius = float(np.median(np.linalg.norm(some - np.median(some, axis=0), axis=1)))
+    return min(0.03 * radius, 3.0 if points.shape[1] == 2 else np.inf)
+
+
+def nearest_rotation(covariance: Array) -> Array:
+    """Return the rotation, never a reflection, that best agrees with each matrix (Umeyama 1991)."""
+    if covariance.shape[-1] == 2:
+        cosine = covariance[..., 0, 0] + covariance[..., 1, 1]
+        angle = np.arctan2(covariance[..., 1, 0] - covariance[..., 0, 1], cosine)
+        entries = np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)
+        return np.stack(entries, axis=-1).reshape(covariance.shape)
+    left, _, right = np.linalg.svd(covariance)
+    left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return np.asarray(left @ right)
+
+
+def fit(model: str, a: Array, b: Array) -> Map:
+    """Return the best map for each set of (..., m, d) matches. A mirrored one comes back as NaN."""
+    centre_a, centre_b = a.mean(axis=-2), b.mean(axis=-2)
+    a, b = a - centre_a[..., None, :], b - centre_b[..., None, :]
+    covariance = np.einsum("...mi,...mj->...ij", b, a)
+    scatter = np.einsum("...mi,...mj->...ij", a, a)
+    spread = np.einsum("...ii->...", scatter)[..., None, None] + 1e-300
+    if model == "affine":
+        # The slight ridge keeps a degenerate sample from stopping the others.
+        steadied = scatter / spread + 1e-14 * np.eye(a.shape[-1])
+        linear = np.linalg.solve(steadied, covariance.mT / spread).mT
+        linear = np.where(np.linalg.det(linear)[..., None, None] > 0, linear, np.nan)
+    else:
+        linear = nearest_rotation(covariance)
+        if model == "similarity":
+            linear = linear * (linear * covariance).sum(axis=(-2, -1), keepdims=True) / spread
+    return Map(linear, centre_b - np.einsum("...ij,...j->...i", linear, centre_a))
