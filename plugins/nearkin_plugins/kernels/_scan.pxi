@@ -66,6 +66,7 @@ cdef char* carve(Scan* scan, char* memory, int64_t queries) noexcept nogil:
         panel.staging = <uint8_t*>take(&memory, panel.group_bytes)
         panel.biases = <float*>take(&memory, 4 * PANEL_ROWS)
         panel.scores = <float*>take(&memory, 4 * MOST_QUERIES * SCORES_STRIDE + 256)
+        panel.lows = <float*>take(&memory, QUERIES_IN_REGISTERS * LANES8)
         scan.tile_codes = <uint8_t*>take(&memory, 2 * panel.group_bytes if HAS_TILES else 0)
     scan.queries = <Query*>take(&memory, queries * sizeof(Query))
     scan.chosen = <Query**>take(&memory, queries * sizeof(Query*))
@@ -81,7 +82,7 @@ cdef char* carve(Scan* scan, char* memory, int64_t queries) noexcept nogil:
 
 
 cdef inline bint is_allowed(Scan* scan, int64_t place) noexcept nogil:
-    return scan.allowed == NULL or scan.allowed[row_at(&scan.base, place)]
+    return scan.allowed == NULL or scan.allowed[place]
 
 
 cdef void load_biases(Scan* scan, int64_t first, int64_t count) noexcept nogil:
@@ -112,6 +113,8 @@ cdef int64_t scan_panel_once(
     cdef vf32 lows
     for i in range(width):
         queries[i] = waiting[min(i, taken - 1)]
+    for i in range(QUERIES_IN_REGISTERS):
+        v.store_f32(panel.lows + i * LANES32, v.splat_f32(INFINITY))
     for i in range(taken, min(count, taken + width)):
         v.prefetch(waiting[i].code)
         v.prefetch(waiting[i].code + 64)
@@ -137,7 +140,7 @@ cdef int64_t scan_panel_once(
         if tiled:
             lows = scores_from_sums(panel, scores, at, queries[i].scale)
         else:
-            lows = lowest_in_lanes(scores, at)
+            lows = v.load_f32(panel.lows + i * LANES32)
         if v.bits_i32(v.at_most_f32(lows, v.splat_f32(queries[i].threshold))):
             collect(&scan.base, queries[i], scores, at, first)
     return taken
@@ -173,13 +176,14 @@ cdef void scan_lists(
     cdef int32_t* visitors = ends + lists + 1
     cdef int64_t i, j, begin = 0
     for i in range(queries * each):
-        ends[probes[i] + 1] += 1
+        ends[probes[i] + 1] += probes[i] >= 0
     for i in range(lists):
         ends[i + 1] += ends[i]
     for i in range(queries):
         for j in range(i * each, (i + 1) * each):
-            visitors[ends[probes[j]]] = <int32_t>i
-            ends[probes[j]] += 1
+            if probes[j] >= 0:
+                visitors[ends[probes[j]]] = <int32_t>i
+                ends[probes[j]] += 1
     for i in range(lists):
         if ends[i] > begin:
             for j in range(begin, ends[i]):
@@ -224,15 +228,9 @@ cdef void finish(Scan* scan, int64_t count, bint ordered, bint trusting) noexcep
         kth = next_kth
 
 
-def search(
-    coding, queries, int query_dtype, distances, rows, *, double limit=INFINITY, allowed=None,
-    double caution=1, int64_t patience=1 << 62, bint ordered=True, lists=None,
-):
-    """Fill in distances and rows; scan.py describes the arguments."""
-    cdef Scan scan
-    cdef Base* base = &scan.base
-    _scratch = open_space(&base.space, coding)
-    cdef int64_t count = len(queries), size = len(coding.vectors), k = rows.shape[1], i
+cdef object open_base(Base* base, coding, int query_dtype, int64_t k):
+    """Fill in `base`, and return the scratch memory that it points to."""
+    scratch = open_space(&base.space, coding)
     base.vectors = <char*>any_data(coding.vectors)
     base.dtype = coding.dtype
     base.query_dtype = query_dtype
@@ -240,6 +238,40 @@ def search(
     base.k = k
     base.capacity = 2 * k + 12
     base.rows = NULL
+    return scratch
+
+
+def rerank(coding, queries, int query_dtype, candidates, names, double limit, distances, rows):
+    """Fill in distances and rows from the true distances of each query's candidates."""
+    cdef Base base
+    cdef Query query
+    cdef int64_t count = len(queries), each = candidates.shape[1], k = rows.shape[1], i, j
+    _scratch = open_base(&base, coding, query_dtype, k)
+    base.rows = i32_data(names)
+    cdef const int64_t* places = i64_data(candidates)
+    cdef double* found_distances = f64_data(distances)
+    cdef int64_t* found_rows = i64_data(rows)
+    query.vector = <char*>any_data(queries)
+    with nogil:
+        for i in range(count):
+            topk_start(&query.top, found_distances + i * k, found_rows + i * k, k, limit)
+            for j in range(i * each, (i + 1) * each):
+                prefetch_row(&base, max(places[min(j + 2, count * each - 1)], 0), WHOLE_ROW)
+                if places[j] >= 0:
+                    recheck(&base, &query, places[j])
+            topk_finish(&query.top)
+            query.vector += base.space.dimension * item_size(query_dtype)
+
+
+def search(
+    coding, queries, int query_dtype, distances, rows, *, double limit=INFINITY, allowed=None,
+    double caution=1, int64_t patience=1 << 62, bint ordered=True, lists=None,
+):
+    """Fill in distances and rows; scan.py describes the arguments."""
+    cdef Scan scan
+    cdef Base* base = &scan.base
+    _scratch = open_base(base, coding, query_dtype, rows.shape[1])
+    cdef int64_t count = len(queries), size = len(coding.vectors), k = rows.shape[1], i
     scan.biases = f32_data(coding.biases)
     scan.allowed = u8_data(allowed)
     scan.panel.codes = <uint8_t*>any_data(coding.vectors if coding.codes is None else coding.codes)

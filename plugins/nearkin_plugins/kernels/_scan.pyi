@@ -18,3 +18,13 @@ def search(
     ordered: bool = ...,
     lists: Lists | None = ...,
 ) -> None: ...
+def rerank(
+    coding: Coding,
+    queries: Array,
+    query_dtype: int,
+    candidates: Array,
+    names: Array,
+    limit: float,
+    distances: Array,
+    rows: Array,
+) -> None: ...

@@ -57,6 +57,7 @@ cdef struct Panel:
     uint8_t* staging
     float* biases  # infinite for rows that must not be found
     float* scores
+    float* lows  # a vector for each query: its lowest score in each lane
 
 
 cdef inline vi32 zip_within_blocks(vi32 a, vi32 b, int size, int high) noexcept nogil:
@@ -146,8 +147,10 @@ cdef inline vf32 total_of(Form* form, vi32 sums) noexcept nogil:
         return <vf32>sums
 
 
-cdef inline void put_scores(float* to, const float* earlier, vf32 sums, float scale) noexcept nogil:
-    v.store_f32(to, v.load_f32(earlier) + v.splat_f32(scale) * sums)
+cdef inline vf32 put_scores(float* to, const float* earlier, vf32 terms) noexcept nogil:
+    cdef vf32 scores = v.load_f32(earlier) + terms
+    v.store_f32(to, scores)
+    return scores
 
 
 cdef void score_blocks(
@@ -161,10 +164,11 @@ cdef void score_blocks(
     cdef vi32 right[QUERIES_IN_REGISTERS]
     cdef const uint8_t* codes[QUERIES_IN_REGISTERS]
     cdef int32_t starts[QUERIES_IN_REGISTERS]
-    cdef float scales[QUERIES_IN_REGISTERS]
     cdef vi32 left_rows, right_rows, word
     cdef vu8 ones = v.popcount_u8(<vu8>v.iota_i8() & 15)
     cdef const uint8_t* block
+    cdef vf32 scale, low
+    cdef float* lows = panel.lows
     cdef float* scores
     cdef const float* earlier
     cdef int64_t group_bytes = panel.group_bytes, done = 0, words, at, w
@@ -173,15 +177,14 @@ cdef void score_blocks(
         for i in range(count):
             codes[i] = queries[i].code + 4 * done
             starts[i] = queries[i].starts[done >> 5] if segmented and Form is Products else 0
-            scales[i] = 1 if Form is Bits else queries[i].scale
         block = first_block + done * LANES8
         at = first
         while at < stop:
             for i in range(count):
                 left[i] = right[i] = v.splat_i32(starts[i])
             for w in range(words):
-                left_rows = <vi32>v.load_u8(block + w * LANES8)
-                right_rows = <vi32>v.load_u8(block + group_bytes + w * LANES8)
+                left_rows = v.load_i32(<int32_t*>block + w * LANES32)
+                right_rows = v.load_i32(<int32_t*>(block + group_bytes) + w * LANES32)
                 for i in range(count):
                     word = v.repeat4(codes[i] + 4 * w)
                     left[i] = add_term(form, left[i], left_rows, word, ones)
@@ -189,8 +192,14 @@ cdef void score_blocks(
             scores = panel.scores + at
             earlier = scores if done else panel.biases + at
             for i in range(count):
-                put_scores(scores, earlier, total_of(form, left[i]), scales[i])
-                put_scores(scores + LANES32, earlier + LANES32, total_of(form, right[i]), scales[i])
+                # Read afresh: held in registers, the scales would crowd out the rows.
+                scale = v.splat_f32(1 if Form is Bits else queries[i].scale)
+                low = put_scores(scores, earlier, scale * total_of(form, left[i]))
+                low = v.min_f32(low, put_scores(
+                    scores + LANES32, earlier + LANES32, scale * total_of(form, right[i])
+                ))
+                if not segmented or done + words == panel.words:
+                    v.store_f32(lows + i * LANES32, v.min_f32(low, v.load_f32(lows + i * LANES32)))
                 scores += SCORES_STRIDE
                 earlier += SCORES_STRIDE if done else 0
             block += 2 * group_bytes

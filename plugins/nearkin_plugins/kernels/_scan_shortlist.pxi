@@ -3,6 +3,11 @@
 # The threshold falls whenever k rows are known to be within some distance: from their scores when
 # the list fills, and from their true distances when thinning it frees too little room.
 
+cdef enum:  # cache lines to prefetch
+    START_OF_ROW = 4
+    WHOLE_ROW = 32
+
+
 cdef struct Base:
     Space space
     const char* vectors
@@ -107,11 +112,16 @@ cdef void recheck(Base* base, Query* query, int64_t place) noexcept nogil:
         topk_offer(&query.top, found, row_at(base, place))
 
 
+cdef inline void prefetch_row(Base* base, int64_t place, int64_t most_lines) noexcept nogil:
+    cdef int64_t line
+    for line in range(min(base.vector_bytes // 64 + 1, most_lines)):
+        v.prefetch(base.vectors + place * base.vector_bytes + 64 * line)
+
+
 cdef inline void prefetch_shortlist(Base* base, Query* query) noexcept nogil:
-    cdef int64_t i, line
+    cdef int64_t i
     for i in range(min(query.size, 32)):
-        for line in range(min(base.vector_bytes // 64 + 1, 4)):
-            v.prefetch(base.vectors + query.places[i] * base.vector_bytes + 64 * line)
+        prefetch_row(base, query.places[i], START_OF_ROW)
 
 
 cdef void settle(Base* base, Query* query, float kth) noexcept nogil:

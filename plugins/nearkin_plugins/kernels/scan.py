@@ -35,13 +35,13 @@ class Lists(NamedTuple):
     Attributes
     ----------
     starts, rows
-        int64 (lists + 1,), where each run starts; int32 (count,), the row to report for each vector.
+        int64 (lists + 1,), where each run starts; int32 (count,), each vector's name, or None.
     probes
-        int64 (queries, probes): distinct lists.
+        int64 (queries, probes): distinct lists, or -1 for none.
     """
 
     starts: Array
-    rows: Array
+    rows: Array | None
     probes: Array
 
 
@@ -73,13 +73,25 @@ def nearest(
     return distances, rows
 
 
-def nearest_rows(coding: Coding, queries: Array, k: int, caution: float) -> Array:
+def nearest_rows(
+    coding: Coding, queries: Array, k: int, caution: float, allowed: Array | None = None
+) -> Array:
     """Return just the k nearest rows, in any order, which spares most rechecks."""
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     _scan.search(
-        coding, queries, dtype_code(queries), distances, rows, caution=caution, ordered=False
-    )
+        coding, queries, dtype_code(queries), distances, rows,
+        allowed=allowed, caution=caution, ordered=False,
+    )  # fmt: skip
     return rows
+
+
+def nearest_among(
+    coding: Coding, queries: Array, candidates: Array, names: Array, k: int, limit: float
+) -> tuple[Array, Array]:
+    """Return the k nearest of each query's candidate rows (-1 for none), by their int32 names."""
+    distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+    _scan.rerank(coding, queries, dtype_code(queries), candidates, names, limit, distances, rows)
+    return distances, rows
 
 
 def usual_caution(coding: Coding) -> float:
@@ -146,7 +158,7 @@ def check_magnitudes(problem: SearchProblem, vectors: Array) -> None:
         powers = np.log10(sizes[sizes > 0]) + math.log10(cache["largest"])
         if abs(worst := powers[np.abs(powers).argmax()]) > 290:
             raise InputError(
-                f"the dot products are near 1e{worst:.0f}, which float64 cannot sum; scale the vectors"
+                f"dot products near 1e{worst:.0f} cannot be summed in float64; scale the vectors"
             )
 
 

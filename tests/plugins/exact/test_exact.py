@@ -185,7 +185,7 @@ def test_ordinary_vectors_need_few_rechecks(level, metric):
     vectors = np.random.default_rng(10).normal(size=(4050, 64)).astype("float32")
     index = nk.build_index(vectors[50:], metric, method="exact")
     index.search(vectors[:50], 2)
-    (coding,) = index.structure.cache["slabs"][0].codings.values()
+    (coding,) = index.structure.cache["slabs"][0][1].codings.values()
     rows = scan.nearest(coding, vectors[:50], 2, patience=100)[1]
     assert not coding.in_floats
     assert np.all(rows >= 0)
