@@ -1,6 +1,6 @@
 # Twice W, turned so that larger is better, in the four forms that model.py makes.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from nearkin.simd.buffers cimport f32_data, i32_data, i64_data
 from nearkin.simd.vector cimport LANES32, lane_f32, load_f32, splat_f32, store_f32, vf32
@@ -25,7 +25,7 @@ cdef struct Model:
     int32_t* columns
     float* a  # PRODUCT and KERNEL: [term][i][channel][j], with j up to n_a ...
     float* b  # ... and [term][a][channel][b], with b up to stride - 1
-    int64_t terms
+    int64_t terms  # SPARSE may have one too: a product that no entry exceeds
     int64_t channels
     float highest  # no entry is larger
     float toll  # the cost of each pair of matches
@@ -95,6 +95,22 @@ cdef inline float entry(Model* m, Match p, Match q) noexcept nogil:
     return total
 
 
+def bound_entries(model):
+    """Fill a sparse model's product: the highest entry for each i-j, and 1 where a-b has any."""
+    cdef Model m = model_of(model)
+    cdef uint32_t n_b = m.n_b, slot, column
+    cdef int64_t at
+    cdef float* f
+    cdef float* g
+    with nogil:
+        for slot in range(m.size):
+            f, g = row_a(&m, 0, slot // n_b), row_b(&m, 0, slot % n_b)
+            for at in range(m.starts[slot], m.starts[slot + 1]):
+                column = m.columns[at]
+                f[column // n_b] = max(f[column // n_b], m.values[at])
+                g[column % n_b] = 1
+
+
 cdef inline void add_scaled(float* out, float* row, float factor, int64_t count) noexcept nogil:
     cdef int64_t at
     for at in range(count):
@@ -141,7 +157,7 @@ cdef void add_column(Model* m, float* gains, Match p, float sign) noexcept nogil
     elif m.form == SPARSE:
         for at in range(m.starts[p.slot], m.starts[p.slot + 1]):
             gains[m.columns[at]] += sign * m.values[at]
-    for term in range(m.terms):
+    for term in range(m.terms if m.form >= PRODUCT else 0):
         f, g = row_a(m, term, p.i), row_b(m, term, p.a)
         if m.form == PRODUCT:
             for at in range(m.n_a):

@@ -18,6 +18,7 @@ cdef struct State:
     int64_t* slots  # each node's match; for n_a and the unmatched, the first of those zeros
     int64_t* owners
     int64_t count
+    int64_t columns  # how many have been added to the gains, as a measure of work
     double score
 
 # Node i takes `taken`, and the node that it displaces takes `handed`, unless that has no slot.
@@ -38,6 +39,7 @@ cdef inline void record(Model* m, State* s, Match p) noexcept nogil:
 cdef void add(Model* m, State* s, Match p) noexcept nogil:
     s.score += s.gains[p.slot] - m.toll * s.count
     s.count += 1
+    s.columns += 1
     record(m, s, p)
     add_column(m, s.gains, p, 1)
 
@@ -46,6 +48,7 @@ cdef void drop(Model* m, State* s, int64_t i) noexcept nogil:
     cdef Match p = held_by(s, i)
     if p.a >= 0:
         s.count -= 1
+        s.columns += 1
         s.score -= s.gains[p.slot] - m.toll * s.count
         s.targets[i], s.slots[i], s.owners[p.a], s.closed[p.a] = -1, m.size, m.n_a, 0
         add_column(m, s.gains, p, -1)
@@ -55,6 +58,7 @@ cdef void make(Model* m, State* s, Move move) noexcept nogil:
     if m.form == PRODUCT and move.handed.slot >= 0:
         swap_products(m, s.gains, held_by(s, move.taken.i), held_by(s, move.handed.i), s.spare)
         s.score += move.change
+        s.columns += 1
         record(m, s, move.taken)
         record(m, s, move.handed)
         return
@@ -99,9 +103,12 @@ cdef inline void consider(
 
 
 cdef inline void scan_table(
-    Model* m, State* s, Choice* choice, int64_t i, float* noise, float temperature, bint product
+    Model* m, State* s, Choice* choice, int64_t i, float* noise, float temperature, int terms
 ) noexcept nogil:
-    """Price only the moves whose gains, with the most that two pairs can add, could win."""
+    """Price only the moves whose gains, with the most that an exchange adds to them, could win.
+
+    That is the model's ``terms`` outer products, or else twice its highest entry.
+    """
     cdef int64_t a = s.targets[i], stride = m.stride, b, j
     cdef float* gains = s.gains
     cdef float* own = gains + i * stride
@@ -109,18 +116,19 @@ cdef inline void scan_table(
     cdef int64_t step = stride if a >= 0 else 0
     cdef int64_t* owners = s.owners
     cdef int64_t* slots = s.slots
-    cdef float* f = row_a(m, 0, i)
-    cdef float* g = row_b(m, 0, max(a, 0))
+    cdef float* f = row_a(m, 0, i) if terms else NULL
+    cdef float* g = row_b(m, 0, a) if terms else NULL
+    cdef int64_t next_f = m.n_a * (m.n_a + 1), next_g = m.n_b * stride
     cdef float least = m.toll * (s.count - 1) if m.partial else -INFINITY
-    cdef float base = gains[slots[i]] - (0 if product or a < 0 else 2 * m.highest), hope
+    cdef float base = gains[slots[i]] - (0 if terms or a < 0 else 2 * m.highest), hope
     cdef float bar = choice.appeal + base
     for b in range(m.n_b):
         j = owners[b]
-        hope = own[b] - gains[slots[j]] + temperature * noise[b]
-        if product and a >= 0:
-            hope += back[j * step] + 2 * f[j] * g[b]
-        else:
-            hope += max(back[j * step], least)
+        hope = own[b] - gains[slots[j]] + temperature * noise[b] + max(back[j * step], least)
+        if terms:
+            hope += 2 * f[j] * g[b]
+        if terms == 2:
+            hope += 2 * f[next_f + j] * g[next_g + b]
         if hope > bar and b != a:
             consider(m, s, choice, Match(i, b, i * stride + b), temperature * noise[b])
             bar = choice.appeal + base
@@ -142,10 +150,12 @@ cdef inline Choice visit(
             if slot != s.slots[i]:
                 change = temperature * noise[slot - m.lists[i]]
                 consider(m, s, &choice, Match(i, m.options[slot], slot), change)
-    elif m.form == PRODUCT:
-        scan_table(m, s, &choice, i, noise, temperature, True)
+    elif m.form == KERNEL or not m.terms or s.targets[i] < 0:
+        scan_table(m, s, &choice, i, noise, temperature, 0)
+    elif m.terms == 1:
+        scan_table(m, s, &choice, i, noise, temperature, 1)
     else:
-        scan_table(m, s, &choice, i, noise, temperature, False)
+        scan_table(m, s, &choice, i, noise, temperature, 2)
     return choice
 
 
@@ -192,10 +202,10 @@ cdef class Search:
     cdef State s
     cdef uint64_t random
     cdef object model, floats, numbers
-    cdef int64_t cursor
+    cdef int64_t cursor, visits, scans
     cdef public double temperature
     cdef readonly double best_score
-    cdef readonly object best, targets
+    cdef readonly object best
 
     def __init__(self, model, uint64_t seed, uint64_t trial):
         cdef Model m = model_of(model)
@@ -203,22 +213,24 @@ cdef class Search:
         self.m, self.model, self.random = m, model, random_state(seed, trial, 0)
         self.floats = np.zeros(gains + width + m.n_a + m.stride + LANES32, np.float32)
         self.numbers = np.empty(2 * (m.n_a + 1) + m.n_b, np.int64)
-        self.targets, self.best = self.numbers[:m.n_a], np.full(m.n_a, -1)
+        self.best = np.full(m.n_a, -1)
         cdef float* floats = f32_data(self.floats)
         cdef int64_t* numbers = i64_data(self.numbers)
         floats += -(<size_t>floats // 4) % LANES32
         self.s = State(
             floats, floats + gains, floats + gains + width,
-            numbers, numbers + m.n_a + 1, numbers + 2 * (m.n_a + 1), 0, 0,
+            numbers, numbers + m.n_a + 1, numbers + 2 * (m.n_a + 1), 0, 0, 0,
         )
         self.clear()
         self.best_score = 0 if m.partial else -INFINITY
 
     @property
-    def score(self):
-        return self.s.score
+    def work(self):
+        model = self.model
+        moving = self.s.columns * model.column_work + self.scans * self.m.size / 20
+        return moving + self.visits * model.visit_work
 
-    def clear(self):
+    cdef clear(self):
         """Unmatch every node."""
         cdef int64_t at
         memcpy(self.s.gains, f32_data(self.model.unary), len(self.model.unary) * sizeof(float))
@@ -269,6 +281,7 @@ cdef class Search:
                 if p.i < 0 or m.partial and self.s.gains[p.slot] < m.toll * self.s.count:
                     break
                 add(m, &self.s, p)
+                self.scans += 1
                 steps -= 1
             self.keep(best)
         return not steps
@@ -285,6 +298,7 @@ cdef class Search:
         cdef int64_t offsets = len(self.model.noise) - m.n_b, moves = 0
         cdef double temperature = self.temperature if rate else 0
         cdef Choice choice
+        self.visits += visits
         with nogil:
             while visits:
                 self.cursor = self.cursor + 1 if self.cursor + 1 < m.n_a else 0

@@ -50,8 +50,9 @@ class Model:
     channels: int = 1
     highest: float = 0.0
     toll: float = 0.0
-    #: Roughly the processor cycles that adding or dropping one match takes.
+    #: Roughly the nanoseconds that it takes to add or drop one match, and to visit one node.
     column_work: float = 0.0
+    visit_work: float = 0.0
 
 
 @functools.lru_cache(4)
@@ -85,7 +86,7 @@ def _set_kernel(model: Model, kernel: EdgeKernel) -> None:
     model.b = _tables(b, model.stride, -_NO_EDGE, centre)
     model.channels, model.highest = len(centre), 2.0
     rows = model.terms * len(kernel.a.ends) / model.n_a
-    model.column_work = rows * model.stride * (0.5 + 0.2 * model.channels)
+    model.column_work = rows * model.stride * (0.08 + 0.03 * model.channels)
 
 
 def _set_product(model: Model, product: Product, factor: float) -> None:
@@ -95,19 +96,23 @@ def _set_product(model: Model, product: Product, factor: float) -> None:
     model.b = aligned_empty((model.terms, model.n_b, model.stride), np.float32)
     model.b[:] = 0
     model.a[..., :-1], model.b[..., : model.n_b] = product.a * (factor * unit), product.b / unit
-    model.column_work = model.terms * model.size / 16
+    model.column_work = model.terms * model.size / 25
 
 
 def _set_matrix(model: Model, matrix: DenseMatrix | SparseMatrix, values: Array) -> None:
     model.values, model.highest = values, float(values.max(initial=0))
-    model.column_work = model.size / 6
+    model.column_work = model.size / 10
     if isinstance(matrix, DenseMatrix):
         return
     if model.size**2 <= min(_MOST_DENSE, 12 * len(values)):
         model.values = matrix.replace(values=values).to_scipy().toarray()
     else:
         model.form, model.starts, model.columns = Form.SPARSE, matrix.starts, matrix.columns
-        model.column_work = 50 + 2 * len(values) / model.size
+        model.column_work = 20 + len(values) / model.size
+        if model.lists is None and max(model.n_a, model.n_b) ** 2 <= _MOST_DENSE:
+            model.a = np.zeros((model.n_a, model.n_a + 1), np.float32)
+            model.b, model.terms = np.zeros((model.n_b, model.n_b), np.float32), 1
+            _kernels.bound_entries(model)
 
 
 def _is_sparse(kernel: EdgeKernel) -> bool:
@@ -141,6 +146,7 @@ def model_of(problem: nk.GraphProblem, context: nk.Context) -> Model:
             _set_matrix(
                 model, pairwise, np.multiply(problem.capped(pairwise.values), factor, values)
             )
+    model.visit_work = 30 + (1.5 * n_b if model.lists is None else 20 * problem.size / n_a)
     model.unary = np.zeros(model.size + model.stride + _kernels.lanes(), np.float32)
     slots = model.unary[: model.size]
     slots = slots if model.lists is not None else slots.reshape(n_a, -1)[:, :n_b]

@@ -1,0 +1,121 @@
+"""Keeps the best assignments so far, and starts most runs from what two of them share.
+
+Work is counted rather than timed, in units of about a nanosecond, so one seed gives one result.
+"""
+
+import functools
+import math
+import random
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array
+from nearkin.kinds.graphs import Product
+from nearkin_plugins.annealing import Anneal
+from nearkin_plugins.annealing.model import Model, model_of
+from nearkin_plugins.annealing.runs import Outcome, Plan, run
+from nearkin_plugins.kernels.outliers import without_outliers
+
+_POPULATION = 12
+_BROOD = 4  # runs that are planned together, and so can be made in parallel
+_OPENING = 0.25  # the share of the work that goes to fresh starts alone
+_FRESH = 0.3  # the share of the later runs that start afresh
+_HEAT, _REHEAT = 0.4, 0.2
+_SWEEPS = 0.05, 0.6
+_FEWEST_VISITS = 1000
+_KEEP = 0.4
+_RUN_WORK = 20_000  # what Python adds to each run
+_PARALLEL_WORK = 150_000
+_LEAST_WORK, _MOST_WORK = 5e5, 5e8
+_FEWEST_FOR_START = 500
+_TIE = 1e-5
+
+
+def _budget(problem: nk.GraphProblem, model: Model) -> float:
+    nodes = math.sqrt(problem.n_a * problem.n_b)
+    if isinstance(problem.pairwise, Product):
+        return min(6e6 * (nodes / 20) ** 1.8, _MOST_WORK)
+    work = 7e6 * (nodes / 30) ** 2.1 * max(1, model.column_work / 60) ** 0.7
+    return min(max(work, _LEAST_WORK), _MOST_WORK)
+
+
+def _start(problem: nk.GraphProblem, options: Anneal, context: nk.Context) -> Array | None:
+    method = options.start
+    if method == "auto":
+        if problem.cap is not None or problem.size < _FEWEST_FOR_START:
+            return None
+        name = "ipfp" if isinstance(problem.pairwise, Product) else "rrwm"
+        method = {"method": name, "iterations": max(20, min(problem.n_a, problem.n_b) // 3)}
+    return nk.match_graphs(problem.replace(outliers=False), method=method, context=context).targets
+
+
+class _Population:
+    """The best distinct assignments so far, best first, and the plans that follow from them."""
+
+    def __init__(self, model: Model, budget: float, seed: int) -> None:
+        self.model, self.budget, self.random = model, budget, random.Random(seed)
+        self.members: list[Outcome] = []
+        self.runs, self.work, self.temperature = 0, 0.0, 0.1
+        #: How many fresh starts have reached the best score.
+        self.confirmations = 0
+
+    def plan(self) -> Plan:
+        model, chance = self.model, self.random.random
+        self.runs += 1
+        visits = model.n_a**2 * _SWEEPS[0] * (_SWEEPS[1] / _SWEEPS[0]) ** chance()
+        visits = min(visits, self.budget / (16 * (model.visit_work + model.column_work / 2)))
+        visits = int(max(visits, _FEWEST_VISITS))
+        if self.work < _OPENING * self.budget or len(self.members) < 2 or chance() < _FRESH:
+            return Plan(self.runs, None, visits, _HEAT, self.temperature)
+        first, second = (member.targets for member in self.random.sample(self.members, 2))
+        luck = np.frombuffer(self.random.randbytes(model.n_a), np.uint8)
+        kept = np.where((first == second) | (luck < 256 * _KEEP), first, -1)
+        return Plan(self.runs, kept, visits, _REHEAT, self.temperature)
+
+    def admit(self, plan: Plan, outcome: Outcome) -> None:
+        self.work += outcome.work + _RUN_WORK
+        self.temperature = outcome.temperature
+        margin = _TIE * abs(outcome.score)
+        lead = outcome.score - self.members[0].score if self.members else math.inf
+        if lead >= -margin:
+            self.confirmations = (lead <= margin) * self.confirmations + (plan.kept is None)
+        if all(abs(outcome.score - member.score) > margin / 10 for member in self.members):
+            self.members.append(outcome)
+            self.members.sort(key=lambda member: -member.score)
+            del self.members[_POPULATION:]
+
+
+def _best(problem: nk.GraphProblem, members: list[Outcome]) -> Array:
+    """Return the best targets. Scores are in single precision, so near ties are settled exactly."""
+    bar = members[0].score - _TIE * abs(members[0].score)
+    tied = [member.targets for member in members[:4] if member.score >= bar]
+    if len(tied) > 1:
+        tied.sort(key=lambda targets: -problem.sign * problem.objective(targets))
+    return tied[0]
+
+
+def solve(problem: nk.GraphProblem, options: Anneal, context: nk.Context) -> nk.Assignment:
+    """Return the best assignment that any run met."""
+    start = _start(problem, options, context)
+    if start is not None and context.expired:
+        return without_outliers(problem, start)
+    model = model_of(problem, context)
+    population = _Population(model, options.effort * _budget(problem, model), context.seed)
+    carry_out = functools.partial(run, model, context=context)
+    plans = [Plan(0, start, 0, _HEAT, population.temperature)]
+    enough = options.effort * (2 + model.n_a / 3)
+    with context.task("anneal", 100) as task, context.pool():
+        while True:
+            heavy = population.work > _PARALLEL_WORK * population.runs
+            outcomes = context.map(carry_out, plans) if heavy else map(carry_out, plans)
+            for plan, outcome in zip(plans, outcomes):
+                population.admit(plan, outcome)
+            if population.work >= population.budget or population.confirmations >= enough:
+                break
+            if context.expired:
+                break
+            plans = [population.plan() for _ in range(_BROOD)]
+            if start is not None and population.runs == _BROOD:
+                plans[0] = plans[0]._replace(kept=population.members[0].targets, heat=_REHEAT / 4)
+    return without_outliers(problem, _best(problem, population.members))
