@@ -21,6 +21,11 @@ from nearkin.kinds.clusters import assign_clusters as assign_clusters
 from nearkin.kinds.clusters import kmeans as kmeans
 from nearkin.kinds.dense_crf import DenseCRF as DenseCRF
 from nearkin.kinds.disparity import StereoProblem as StereoProblem
+from nearkin.kinds.encoders import Encoder as Encoder
+from nearkin.kinds.encoders import EncodingProblem as EncodingProblem
+from nearkin.kinds.encoders import Gallery as Gallery
+from nearkin.kinds.encoders import Signature as Signature
+from nearkin.kinds.encoders import train_encoder as train_encoder
 from nearkin.kinds.features import ExtractionProblem as ExtractionProblem
 from nearkin.kinds.features import Features as Features
 from nearkin.kinds.features import extract_features as extract_features

@@ -1,0 +1,37 @@
+"""Calls mahotas, and puts its rows into the project's conventions."""
+
+import numpy as np
+
+import nearkin as nk
+from nearkin.errors import import_extra
+from nearkin.io.images import to_bytes
+from nearkin_plugins.surf import Surf
+
+_Y, _X, _SCALE, _SCORE, _LAPLACIAN, _ANGLE, _DESCRIPTOR = range(7)
+_DIMENSION = 64
+_SMALLEST_SIDE = 32
+
+
+def extract(problem: nk.ExtractionProblem, options: Surf, context: nk.Context) -> nk.Features:
+    """Find and describe SURF keypoints."""
+    surf = import_extra("mahotas.features.surf", "surf")
+    rows = np.empty((0, _DESCRIPTOR + _DIMENSION))
+    if min(problem.image_size) >= _SMALLEST_SIDE:
+        integral = surf.integral(to_bytes(problem.grey()))
+        found = surf.interest_points(integral, threshold=options.threshold, is_integral=True)
+        if problem.mask is not None:
+            y, x = np.rint(found[:, [_Y, _X]]).astype(np.intp).T
+            found = found[problem.mask[y, x]]
+        found = found[np.argsort(-found[:, _SCORE], kind="stable")[: options.max_features]]
+        parts = context.map_chunks(
+            lambda a, b: surf.descriptors(integral, found[a:b], is_integral=True), len(found), 1000
+        )
+        rows = np.concatenate([rows, *parts])
+    rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float32)
+    return nk.Features(
+        rows[:, [_X, _Y]],
+        rows[:, _DESCRIPTOR:],
+        scales=rows[:, _SCALE],
+        angles=rows[:, _ANGLE],
+        scores=rows[:, _SCORE],
+    )
