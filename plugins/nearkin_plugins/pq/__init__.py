@@ -33,19 +33,19 @@ class PQ:
     code_bytes
         The size of a vector's code. By default, a byte for every 8 columns, and at least 8.
     bits
-        8 ranks better, and 4 scans several times faster. By default, 4 if re-ranking.
+        8 ranks a little better. 4 scans faster, several times so without AVX-512.
     rerank
         Keep the vectors, to give the best candidates their true distances. A file mapped
         read-only stays on disk. By default, only if a recall is stated.
     rotate
-        Learn the rotation that codes best (Ge, He, Ke and Sun 2013). By default, up to 512 columns.
+        Learn the axes that code best (Ge, He, Ke and Sun 2013). By default, up to 1,024 columns.
     anisotropy
         Under dot, how many times more an error along a vector counts than one across it (Guo and
         others 2020). 1 turns that off. By default, it grows with the dimension.
     """
 
     code_bytes: int | None = attrs.field(default=None, validator=_between(1, MOST_CODE_BYTES))
-    bits: Literal[4, 8] | None = None
+    bits: Literal[4, 8] = 4
     rerank: bool | None = None
     rotate: bool | None = None
     anisotropy: float | None = attrs.field(default=None, validator=_between(1, 1000))
@@ -58,7 +58,7 @@ class IVFPQ(PQ):
     Parameters
     ----------
     lists
-        How many lists. By default, the square root of the count.
+        How many lists. By default, twice the square root of the count.
     """
 
     lists: int | None = attrs.field(default=None, validator=_between(1, 1 << 20))

@@ -1,3 +1,6 @@
+import numpy as np
+
+from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -19,4 +22,5 @@ cdef enum:
 include "_tables.pxi"
 include "_coding.pxi"
 include "_scanning.pxi"
+include "_lists.pxi"
 include "_search.pxi"

@@ -33,10 +33,10 @@ class Reader:
         metric: int,
         mean: Array,
         scale: float,
-        rotation: tuple[Array, Array] | None,
+        decoder: tuple[Array, Array] | None,
         centroids: tuple[Array, Array],
         book: tuple[Array, Array],
-        finest_step: float,
+        coarsest_step: float,
         codes: Array,
         starts: Array,
         rows: Array | None,
@@ -44,7 +44,6 @@ class Reader:
         vectors: Array | None,
         dtype: int,
     ) -> None: ...
-    def scratch_size(self, queries: int, shortlist: int) -> int: ...
     def search(
         self,
         queries: Array,
@@ -54,7 +53,6 @@ class Reader:
         rerank: bool,
         limit: float,
         allowed: Array | None,
-        scratch: Array,
         out_distances: Array,
         out_rows: Array,
     ) -> None: ...

@@ -11,11 +11,14 @@ import nearkin as nk
 from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin.io import mapped
 from nearkin_plugins.pq import IVFPQ, LAYOUT, MOST_CODE_BYTES, PQ, _kernels, training
-from nearkin_plugins.pq.model import BLOCK, Model, unit_rows
+from nearkin_plugins.pq.model import BLOCK, Model, multiplier, squares, unit_rows
 
 _MOST_ROWS = 2**32 - 1
-_MOST_COLUMNS_TO_ROTATE = 512
+_MOST_COLUMNS_TO_ROTATE = 1024
 _CHUNK_VALUES = 1 << 18
+# A far query is farther from a vector than from its code by the squared error of the code, and a
+# query on the vector is nearer by as much. Adding this share ranks true neighbours best.
+_ERROR_SHARE = 0.5
 
 
 class _Entries(NamedTuple):
@@ -34,17 +37,21 @@ def accepts(problem: nk.IndexProblem) -> bool | str:
     return len(problem.vectors) <= _MOST_ROWS or f"it holds up to {_MOST_ROWS:,} vectors"
 
 
-def _plan(problem: nk.IndexProblem, options: PQ, rerank: bool) -> training.Plan:
+def _plan(problem: nk.IndexProblem, options: PQ) -> training.Plan:
     count, dimension = problem.vectors.shape
-    lists = (options.lists or math.isqrt(count)) if isinstance(options, IVFPQ) else 1
+    lists = (options.lists or math.isqrt(4 * count)) if isinstance(options, IVFPQ) else 1
     size = options.code_bytes or min(max(-(-dimension // 8), 8), MOST_CODE_BYTES)
     anisotropy = options.anisotropy or 1 + (dimension - 1) / 96
     if problem.metric != "dot" and (options.anisotropy or 1) > 1:
         raise nk.InputError(f"anisotropy is for the metric 'dot', not {problem.metric!r}")
+    if options.rotate and dimension > _MOST_COLUMNS_TO_ROTATE:
+        raise nk.InputError(
+            f"rotate takes up to {_MOST_COLUMNS_TO_ROTATE} columns, not {dimension}"
+        )
     return training.Plan(
         lists=max(1, min(lists, count)),
         size=min(size, dimension),
-        bits=options.bits or (4 if rerank else 8),
+        bits=options.bits,
         rotate=dimension <= _MOST_COLUMNS_TO_ROTATE if options.rotate is None else options.rotate,
         anisotropy=anisotropy if problem.metric == "dot" else 1.0,
     )
@@ -72,17 +79,19 @@ def _chunks(array: Array, vectors: Array) -> list[Array]:
 def _coded(
     model: Model, vectors: Array, labels: Array, first_row: int, context: nk.Context
 ) -> Iterator[_Entries]:
-    book = model.book
+    book, encoded, dual = model.book, multiplier(model.encoder), multiplier(model.decoder)
+    decoded = multiplier(None if model.decoder is None else model.decoder.T)
 
     def code(rows: Array) -> _Entries:
         part = slice(rows[0], rows[-1] + 1)
         framed, centroids = model.frame.apply(vectors[part]), model.centroids[labels[part]]
-        codes = book.encode(framed - centroids, unit_rows(framed) if book.anisotropy > 1 else None)
-        biases = None
-        if model.has_biases:
-            biases = 2 * np.einsum("ij,ij->i", centroids, book.decode(codes))
-            if book.nibbles:
-                biases += np.take_along_axis(book.crossings.T, codes, 0).sum(axis=1)
+        residuals = framed - centroids
+        directions = dual(unit_rows(framed)) if book.anisotropy > 1 else None
+        codes, biases = book.encode(encoded(residuals), directions), None
+        if model.frame.metric != "dot":
+            kept = decoded(book.decode(codes))
+            biases = 2 * np.einsum("ij,ij->i", centroids, kept) + squares(kept)
+            biases += _ERROR_SHARE * squares(np.subtract(residuals, kept, out=kept))
         return _Entries(codes, labels[part], (rows + first_row).astype(np.uint32), biases)
 
     with context.task("Coding", len(vectors)) as task:
@@ -124,7 +133,7 @@ def _lists(
     arrays["codes"][-1:] = 0
     if len(model.centroids) > 1:
         arrays["rows"] = np.empty(count, np.uint32)
-    if model.has_biases:
+    if model.frame.metric != "dot":
         arrays["biases"] = np.zeros(blocks * BLOCK, np.float32)
     targets = starts.copy(), arrays["codes"], arrays.get("rows"), arrays.get("biases")
     for source in (
@@ -142,7 +151,7 @@ def build(problem: nk.IndexProblem, options: PQ, context: nk.Context) -> nk.Stru
     rerank = problem.recall is not None if options.rerank is None else options.rerank
     sample = given if len(given) else np.zeros((1, given.shape[1]), given.dtype)
     with context.pool():
-        model = training.train(sample, problem.metric, _plan(problem, options, rerank), context)
+        model = training.train(sample, problem.metric, _plan(problem, options), context)
         arrays = model.arrays | _lists(model, None, given, context)
     return problem.structure(
         LAYOUT, arrays | ({"vectors": given} if rerank else {}), model.metadata
@@ -183,9 +192,9 @@ def validate(structure: nk.Structure) -> None:
         raise ValueError("its scale or metric is out of range")
     if "rows" in arrays or lists > 1:
         structure.expect("rows", "uint32", count)
-    if "biases" in arrays or model.has_biases:
+    if "biases" in arrays or structure.metric != "dot":
         structure.expect("biases", "float32", blocks * BLOCK)
-    if "rotation" in arrays:
-        structure.expect("rotation", "float32", dimension, size * depth)
+    for name in ("encoder", "decoder") if arrays.keys() & {"encoder", "decoder"} else ():
+        structure.expect(name, "float32", size * depth, size * depth)
     if "vectors" in arrays:
         structure.expect("vectors", structure.dtype, count, dimension)

@@ -1,26 +1,29 @@
 """The layout ``pq/1``, and the learnt part of it.
 
-A vector x is made unit under cosine, and then framed: ``(x - mean) * scale @ rotation``, with
-``size * depth`` columns. That is near its list's centroid plus a codeword in each run of ``depth``.
+A vector x is made unit under cosine, and then framed: ``(x - mean) * scale``, padded with zeros to
+``width = size * depth`` columns. That is near its list's centroid plus ``words @ decoder.T``, where
+``words`` has a codeword in each run of ``depth`` columns.
 
 =============  ========================  ==========================================================
 ``mean``       float64 (dimension,)      Zero under dot.
-``rotation``   float32 (dimension, ...)  If absent, zeros pad the vector instead.
-``centroids``  float32 (lists, ...)      Framed.
+``centroids``  float32 (lists, width)    Framed.
+``encoder``    float32 (width, width)    From a residual to the space of codewords.
+``decoder``    float32 (width, width)    Its inverse, transposed. Both are absent if not rotating.
 ``codewords``  float32 (size, w, depth)  With w = 256, a byte names one. With w = 32, its low half
                                          names one of the first 16, to add to one of the rest.
 ``starts``     int64 (lists + 1,)        List i fills the slots from ``starts[i]`` to the next.
 ``codes``      uint8 (blocks, size, 64)  Slot s has the code ``codes[s // 64, :, s % 64]``.
 ``rows``       uint32 (count,)           Each slot's row. Absent with one list.
-``biases``     float32 (blocks * 64,)    The terms of a squared distance that tables lack, worked
-                                         out from the code. Absent where they are all zero.
+``biases``     float32 (blocks * 64,)    The terms of a squared distance that do not depend on the
+                                         query, but for the centroid's own. Absent under dot.
 ``vectors``    (count, dimension)        The originals, if re-ranking.
 =============  ========================  ==========================================================
 
-The metadata is ``scale``, ``anisotropy``, and ``error``: the mean squared error of a framed code.
+The metadata is ``scale``, ``anisotropy``, and ``error``: the mean squared error of a code.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -92,12 +95,6 @@ class Codebook:
     def _costs(self) -> Matrices:
         return Matrices.of(-2 * self.by_byte, squares(self.by_byte))
 
-    @functools.cached_property
-    def crossings(self) -> Array:
-        """The (size, 256) squared length of each byte's value, beyond that of its two codewords."""
-        low, high = self.codewords[:, :16], self.codewords[:, 16:]
-        return np.asarray(2 * np.einsum("sld,shd->shl", low, high)).reshape(len(low), 256)
-
     def encode(self, residuals: Array, directions: Array | None) -> Array:
         """Return the codes. ``directions`` are those of the whole vectors, for anisotropy."""
         size = len(self.codewords)
@@ -116,31 +113,20 @@ class Codebook:
         return residuals
 
 
-@attrs.frozen(eq=False, slots=False)
-class Frame:
-    """The map from vectors to the space of centroids and codewords, which has ``width`` columns."""
+class Frame(NamedTuple):
+    """The map from vectors to the space of centroids, which has ``width`` columns."""
 
     metric: Metric
     mean: Array
     scale: float
     width: int
-    rotation: Array | None = None
-
-    @functools.cached_property
-    def matrices(self) -> Matrices | None:
-        """The rotation, for kernels."""
-        return None if self.rotation is None else Matrices.of(self.rotation.T[None])
 
     def apply(self, vectors: Array) -> Array:
         """Return framed vectors."""
         framed = np.empty((len(vectors), self.width), np.float32)
         normalize = self.metric == "cosine"
         _kernels.center(vectors, dtype_code(vectors), self.mean, self.scale, normalize, framed)
-        if self.matrices is None:
-            return framed
-        rotated = np.empty((len(vectors), self.matrices.offsets.size), np.float32)
-        _kernels.multiply(framed, *self.matrices, rotated)
-        return np.ascontiguousarray(rotated[:, : self.width])
+        return framed
 
 
 class Model(NamedTuple):
@@ -148,6 +134,8 @@ class Model(NamedTuple):
 
     frame: Frame
     centroids: Array
+    encoder: Array | None
+    decoder: Array | None
     book: Codebook
     error: float
 
@@ -155,27 +143,39 @@ class Model(NamedTuple):
     def of(cls, structure: nk.Structure) -> "Model":
         """Return the model of a structure."""
         arrays, facts = structure.arrays, structure.metadata
-        centroids, rotation = arrays["centroids"], arrays.get("rotation")
-        frame = Frame(
-            structure.metric, arrays["mean"], facts["scale"], centroids.shape[1], rotation
-        )
-        return cls(
-            frame, centroids, Codebook(arrays["codewords"], facts["anisotropy"]), facts["error"]
-        )
+        centroids = arrays["centroids"]
+        frame = Frame(structure.metric, arrays["mean"], facts["scale"], centroids.shape[1])
+        book = Codebook(arrays["codewords"], facts["anisotropy"])
+        maps = arrays.get("encoder"), arrays.get("decoder")
+        return cls(frame, centroids, *maps, book, facts["error"])
 
     @property
     def arrays(self) -> dict[str, Array]:
         """Its arrays, as a structure names them."""
-        rotation = {} if self.frame.rotation is None else {"rotation": self.frame.rotation}
-        learnt = {"centroids": self.centroids, "codewords": self.book.codewords}
-        return {"mean": self.frame.mean, **rotation, **learnt}
+        arrays = {
+            "mean": self.frame.mean,
+            "centroids": self.centroids,
+            "encoder": self.encoder,
+            "decoder": self.decoder,
+            "codewords": self.book.codewords,
+        }
+        return {name: array for name, array in arrays.items() if array is not None}
 
     @property
     def metadata(self) -> dict[str, float]:
         """Its numbers, as a structure names them."""
         return {"scale": self.frame.scale, "anisotropy": self.book.anisotropy, "error": self.error}
 
-    @property
-    def has_biases(self) -> bool:
-        """Whether distances need a term for each code. A single centroid is at the origin."""
-        return self.frame.metric != "dot" and (len(self.centroids) > 1 or self.book.nibbles)
+
+def multiplier(matrix: Array | None) -> Callable[[Array], Array]:
+    """Return ``vectors @ matrix`` as a function whose rounding does not depend on the batch."""
+    if matrix is None:
+        return lambda vectors: vectors
+    matrices = Matrices.of(matrix.T[None])
+
+    def multiply(vectors: Array) -> Array:
+        products = np.empty((len(vectors), matrices.offsets.size), np.float32)
+        _kernels.multiply(vectors, *matrices, products)
+        return np.ascontiguousarray(products[:, : matrix.shape[1]])
+
+    return multiply

@@ -16,15 +16,18 @@ from nearkin_plugins.pq.model import Matrices, Model, squares
 _WORK_AT_ONCE = 1 << 27
 _MOST_QUERIES_AT_ONCE = 512
 _LONGEST_SHORTLIST = 1 << 14
+_NOISE_SHARE = 0.7
 
 
-def _finest_step(model: Model) -> float:
-    """Return the step up to which rounding the tables errs far less than the codes do."""
+def _coarsest_step(model: Model) -> float:
+    """Return the step up to which rounding the tables errs less than the codes do.
+
+    It is for neighbours at a distance of 1 in the frame, and grows in proportion to that.
+    """
     size, _, depth = model.book.codewords.shape
-    # A code's error meets a difference at least as long, or under dot a unit query.
-    other = model.frame.scale**2 if model.frame.metric == "dot" else model.error
-    code_noise = 2 * math.sqrt(model.error * other / (size * depth))
-    return min(code_noise / math.sqrt(2 * size / 12), 1e30)
+    code_noise = 2 * math.sqrt(model.error / (size * depth))
+    tables = 2 * size if model.book.nibbles else size
+    return _NOISE_SHARE * code_noise / math.sqrt(tables / 12)
 
 
 def _reader(structure: nk.Structure) -> "_kernels.Reader":
@@ -36,10 +39,10 @@ def _reader(structure: nk.Structure) -> "_kernels.Reader":
         metric_code(structure.metric),
         model.frame.mean,
         model.frame.scale,
-        model.frame.matrices,
+        None if model.decoder is None else Matrices.of(model.decoder.T[None]),
         Matrices.of(-2 * centroids, weight * squares(centroids), math.inf, unit=64),
-        Matrices.of(-2 * words, weight * squares(words)),
-        _finest_step(model),
+        Matrices.of(-2 * words),
+        _coarsest_step(model),
         arrays["codes"],
         arrays["starts"],
         arrays.get("rows"),
@@ -65,8 +68,7 @@ def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> t
     rules = dtype_code(queries), probes, kept, rerank, problem.max_distance, allowed
 
     def answer(start: int, stop: int) -> None:
-        scratch = np.empty(reader.scratch_size(stop - start, kept))
-        reader.search(queries[start:stop], *rules, scratch, distances[start:stop], rows[start:stop])
+        reader.search(queries[start:stop], *rules, distances[start:stop], rows[start:stop])
 
     if len(queries) == 1:
         answer(0, 1)

@@ -4,20 +4,22 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 import nearkin as nk
-from nearkin.arrays import Array
+from nearkin.arrays import Array, require_memory
 from nearkin.io import mapped
 from nearkin.kinds.index.vectors import Metric
 from nearkin_plugins.pq import _kernels
-from nearkin_plugins.pq.model import Codebook, Frame, Model, squares, unit_rows
+from nearkin_plugins.pq.model import Codebook, Frame, Model, multiplier, squares, unit_rows
 
-_ROWS_A_LIST = 64
-_ROWS_FOR_CODEWORDS = 1 << 15
-_ROUNDS = 12
-_MOST_LISTS_TO_SCAN = 1024
+# Samples hold about this many values, within limits on the rows for each centroid or codeword.
+_VALUES_FOR_LISTS = 1 << 25
+_VALUES_FOR_CODEWORDS = 1 << 23
+_FIRST_ROWS = 1 << 13
+_ROUNDS = 14
+_NO_ERROR = 1e-12
+_MOST_LISTS_TO_SCAN = 2048
 _CHUNK = 4096
 
 
@@ -38,7 +40,7 @@ def list_finder(centroids: Array, context: nk.Context) -> Callable[[Array], Arra
     """
     if len(centroids) == 1:
         return lambda vectors: np.zeros(len(vectors), np.uint32)
-    recall = None if len(centroids) <= _MOST_LISTS_TO_SCAN else 0.9
+    recall = None if len(centroids) <= _MOST_LISTS_TO_SCAN else 0.95
     index = nk.build_index(centroids, recall=recall, k=1, context=context)
     return lambda vectors: index.search(vectors, 1, context=context).indices[:, 0].astype(np.uint32)
 
@@ -118,52 +120,86 @@ def _refitted(book: Codebook, residuals: Array, directions: Array | None, codes:
     return Codebook(words, book.anisotropy)
 
 
-def _even_spread(dimension: int, plan: Plan, width: int) -> Array:
-    """Return the rotation that keeps the columns in order, with as many in each subspace."""
-    runs = np.array_split(np.arange(dimension), plan.size)
-    places = [part * width // plan.size + np.arange(len(run)) for part, run in enumerate(runs)]
-    return np.eye(width, dtype=np.float32)[np.concatenate(places)]
+def _principal_maps(residuals: Array, size: int) -> tuple[Array, Array, Array]:
+    """Return the principal axes, how much to stretch each, and a rotation to start from.
+
+    Neighbours differ most along the axes of high variance, so errors there do most harm to the
+    ranking, and stretching those axes makes them count for more. The rotation deals the axes out
+    to the subspaces, to and fro, which gives each a like share of the variance.
+    """
+    variances, axes = np.linalg.eigh((residuals.T @ residuals).astype(np.float64))
+    stretch = (variances.clip(0) / (variances.mean() or 1) + 0.01) ** 0.25
+    places = np.arange(len(axes)).reshape(size, -1).T.copy()
+    places[1::2] = places[1::2, ::-1]
+    rotation = np.eye(len(axes), dtype=np.float32)[places.ravel()[::-1]]
+    return axes.astype(np.float32), stretch.astype(np.float32), rotation
 
 
 def _learn_codewords(
-    residuals: Array, whole: Array, rotation: Array | None, plan: Plan, context: nk.Context
-) -> tuple[Codebook, Array | None, float]:
-    """Improve the codes, the codewords and the rotation in turn. Return the error as well."""
-    turned = residuals if rotation is None else residuals @ rotation
-    book = Codebook(_first_codewords(turned, plan, context), plan.anisotropy)
-    for done in range(_ROUNDS):
-        directions = None
-        if plan.anisotropy > 1:
-            directions = unit_rows(whole if rotation is None else whole @ rotation)
-        codes = _encode(book, turned, directions, context)
-        book = _refitted(book, turned, directions, codes)
-        if rotation is not None and done < _ROUNDS - 2:
-            left, _, right = np.linalg.svd(residuals.T @ book.decode(codes), full_matrices=False)
-            rotation = left @ right
-            turned = residuals @ rotation
-    return book, rotation, float(squares(turned - book.decode(codes)).mean())
+    targets: Array,
+    directions: Array | None,
+    rotation: Array | None,
+    plan: Plan,
+    context: nk.Context,
+) -> tuple[Codebook, Array | None]:
+    """Improve the codes, the codewords and the rotation in turn, on a growing part of a sample."""
+
+    def turned(values: Array) -> Array:
+        return values if rotation is None else values @ rotation
+
+    sizes = np.geomspace(min(len(targets), _FIRST_ROWS), len(targets), _ROUNDS).round().astype(int)
+    book = Codebook(_first_codewords(turned(targets[: sizes[0]]), plan, context), plan.anisotropy)
+    with context.task("Learning codewords", int(sizes.sum())) as task:
+        for left, size in zip(range(_ROUNDS, 0, -1), sizes):
+            part = turned(targets[:size])
+            along = None if directions is None else turned(directions[:size])
+            codes = _encode(book, part, along, context)
+            if squares(part - book.decode(codes)).max() <= _NO_ERROR * squares(part).max():
+                break
+            book = _refitted(book, part, along, codes)
+            if rotation is not None and left > 2:
+                context.check()
+                u, _, vt = np.linalg.svd(targets[:size].T @ book.decode(codes))
+                rotation = u @ vt
+            task.advance(int(size))
+    return book, rotation
+
+
+def _learn(frame: Frame, centroids: Array, sample: Array, plan: Plan, context: nk.Context) -> Model:
+    residuals = sample - centroids[list_finder(centroids, context)(sample)]
+    directions = unit_rows(sample) if plan.anisotropy > 1 else None
+    encoder = decoder = None
+    if plan.rotate:
+        axes, stretch, first = _principal_maps(residuals, plan.size)
+        along = None if directions is None else directions @ (axes / stretch)
+        book, rotation = _learn_codewords(residuals @ (axes * stretch), along, first, plan, context)
+        encoder, decoder = (axes * stretch) @ rotation, (axes / stretch) @ rotation
+    else:
+        book, _ = _learn_codewords(residuals, directions, None, plan, context)
+    few = multiplier(encoder)(residuals[:_CHUNK])
+    error = float(squares(few - book.decode(book.encode(few, None))).mean())
+    return Model(frame, centroids, encoder, decoder, book, error)
 
 
 def train(vectors: Array, metric: Metric, plan: Plan, context: nk.Context) -> Model:
     """Return the model that a random sample of at least one vector gives."""
     count, dimension = vectors.shape
     width = -(-dimension // plan.size) * plan.size
+    for_codewords = int(np.clip(_VALUES_FOR_CODEWORDS // dimension, _FIRST_ROWS, 256 * 256))
+    for_lists = int(np.clip(_VALUES_FOR_LISTS // dimension, 32 * plan.lists, 256 * plan.lists))
+    wanted = min(count, max(for_lists, for_codewords))
+    require_memory(wanted * (dimension * vectors.itemsize + 4 * width), "the training sample")
     rng = np.random.default_rng(context.seed)
-    wanted = min(count, max(_ROWS_A_LIST * plan.lists, _ROWS_FOR_CODEWORDS))
     sample = mapped.take(vectors, np.sort(rng.choice(count, wanted, replace=False)))
-    rng.shuffle(sample)
-    frame = _frame(sample[:_ROWS_FOR_CODEWORDS], metric, dimension if plan.rotate else width)
-    framed = frame.apply(sample)
+    sample = sample[rng.permutation(wanted)]
+    frame = _frame(sample[:_FIRST_ROWS], metric, width)
+    framed = np.empty((wanted, frame.width), np.float32)
+    context.map_chunks(
+        lambda a, b: np.copyto(framed[a:b], frame.apply(sample[a:b])), wanted, _CHUNK
+    )
     if plan.lists > 1:
         centroids = nk.kmeans(framed, plan.lists, context=context).centroids.astype(np.float32)
     else:
         centroids = framed.mean(axis=0, keepdims=True) * (metric == "dot")
-    framed = framed[-_ROWS_FOR_CODEWORDS:]
-    residuals = framed - centroids[list_finder(centroids, context)(framed)]
-    rotation = _even_spread(dimension, plan, width) if plan.rotate else None
-    # On several threads, BLAS would round differently.
-    with nk.Context.of(context, threads=1).blas():
-        book, rotation, error = _learn_codewords(residuals, framed, rotation, plan, context)
-        if rotation is not None:
-            centroids = centroids @ rotation
-    return Model(attrs.evolve(frame, width=width, rotation=rotation), centroids, book, error)
+    with nk.Context.of(context, threads=1).blas():  # On several threads, it would round otherwise.
+        return _learn(frame, centroids, framed[:for_codewords], plan, context)
