@@ -1,0 +1,5 @@
+"""Sums over windows of a grid, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)

@@ -1,0 +1,49 @@
+"""The Gaussian kd-tree (Adams, Gelfand, Dolson and Levoy 2009): filtering in many dimensions.
+
+As in the paper, samples flow down a kd-tree in proportion to the weight that each branch is
+expected to hold, and are divided by their probability, so sums are unbiased. Here 32 nearby queries
+descend together and each sample is a whole leaf, so that all the work is in vectors.
+"""
+
+import attrs
+from attrs.validators import ge, le
+
+import nearkin as nk
+
+
+@attrs.frozen
+class GaussianKdTree:
+    """Options of the Gaussian kd-tree.
+
+    Parameters
+    ----------
+    samples
+        The leaves, of 16 points each, that a query is compared with. Time grows in proportion.
+    """
+
+    samples: int = attrs.field(default=160, validator=[ge(48), le(1 << 14)])
+
+
+def _accepts(problem: "nk.FilterProblem") -> bool | str:
+    return len(problem.positions) < 2**31 or "it takes under 2**31 points"
+
+
+def _suits(problem: "nk.FilterProblem") -> float:
+    """Return the reciprocal of a rough time in nanoseconds."""
+    each = 6000 * (0.4 + 0.04 * problem.dimension) * (0.9 + problem.channels / 40)
+    return 1 / (1e6 + 400 * len(problem.positions) + each * len(problem.readout))
+
+
+@nk.hookimpl
+def nearkin_filters() -> list[nk.Method]:
+    """Offer the tree."""
+    return [
+        nk.Method(
+            "gkdtree",
+            f"{__name__}.tree:build",
+            GaussianKdTree,
+            accepts=_accepts,
+            suits=_suits,
+            summary="Importance sampling down a kd-tree; for many dimensions.",
+        )
+    ]

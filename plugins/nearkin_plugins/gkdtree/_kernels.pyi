@@ -1,0 +1,14 @@
+from nearkin.arrays import Array
+
+def draw(
+    tree: tuple[Array, int, int],
+    queries: Array,
+    homes: Array,
+    start: int,
+    stop: int,
+    seed: int,
+    width: int,
+    leaves: Array,
+    factors: Array,
+    scratch: tuple[Array, Array, Array],
+) -> None: ...

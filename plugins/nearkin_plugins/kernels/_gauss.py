@@ -1,0 +1,5 @@
+"""Gaussian sums between blocks of points, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)

@@ -1,0 +1,13 @@
+from nearkin.arrays import Array
+
+def add_sums(
+    queries: Array,
+    sources: Array,
+    split: bool,
+    values: Array,
+    runs: Array,
+    factors: Array,
+    length: int,
+    scratch: Array,
+    out: Array,
+) -> None: ...

@@ -1,0 +1,5 @@
+"""The lattice's loops, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)
