@@ -92,6 +92,9 @@ problem_from_graphs = GraphProblem.from_graphs
 problem_from_points = GraphProblem.from_points
 problem_from_qap = GraphProblem.from_qap
 read_graph_problem = GraphProblem.read
+from nearkin_plugins.bilateral.job import bilateral as bilateral
+from nearkin_plugins.nl_means.job import estimate_noise as estimate_noise
+from nearkin_plugins.nl_means.job import nl_means as nl_means
 
 __version__: str
 

@@ -1,0 +1,172 @@
+"""Filters a large image part by part, so that memory stays bounded at any sigma.
+
+A part is a box in position space, filtered with a margin of points around it. Boxes are halved
+until a lattice over one would be small: along the grid while that is long, then along the colours.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+import nearkin as nk
+from nearkin.arrays import Array
+from nearkin.io.images import to_dtype
+from nearkin.kinds.positions import Positions
+from nearkin_plugins.kernels.pyramid import resize
+
+Box = tuple[slice, ...]
+
+MARGIN = 4.0  # sigmas
+_MOST_VERTICES = 4e6
+_MOST_POINTS = 6e6
+_SHORTEST_SPLIT = 24.0  # sigmas; below this, margins would be most of the work
+
+
+def _is_small(count: int, extents: Array) -> bool:
+    """Judge by the vertices that points can touch, of which a photo reaches well under a third."""
+    cells = math.prod(min(extent + 2, 1e9) for extent in extents.tolist())
+    return count <= _MOST_POINTS and min(5 * count, cells / 3) <= _MOST_VERTICES
+
+
+@attrs.frozen
+class Parts:
+    """One job. All arrays have their channels last.
+
+    Attributes
+    ----------
+    values, samples
+        What to filter, and the guide at that size.
+    guide, out
+        The guide at the size of the result, and the result.
+    units
+        Holds the steps of the guide's grid, and the scales of its channels.
+    """
+
+    values: Array
+    samples: Array
+    guide: Array
+    units: Positions
+    method: dict[str, Any]
+    out: Array
+    context: nk.Context
+
+    def run(self) -> None:
+        """Fill ``out``."""
+        whole = tuple(slice(0, size) for size in self.out.shape[:-1])
+        ends = (0, 255) if self.guide.dtype == np.uint8 else (self.guide.min(), self.guide.max())
+        with np.errstate(over="ignore"):
+            colours = (float(ends[1]) / 2 - float(ends[0]) / 2) * self.units.scales * 2
+        for box, is_small in self._boxes(whole, colours):
+            if self.samples is not self.guide:
+                self._upsample(box)
+            elif is_small or colours.max() < _SHORTEST_SPLIT:
+                self._filter(box)
+            else:
+                self._filter_by_colour(box)
+
+    def _boxes(self, box: Box, colours: Array) -> Iterator[tuple[Box, bool]]:
+        sizes = np.array([side.stop - side.start for side in box])
+        extents = sizes * self.units.steps
+        count = math.prod(side.stop - side.start for side in self._with_margin(box, self.guide))
+        is_small = _is_small(count, np.concatenate([extents, colours]))
+        axis = int(np.argmax(extents * (sizes > 1)))
+        if is_small or extents[axis] < _SHORTEST_SPLIT or sizes[axis] == 1:
+            yield box, is_small
+            return
+        middle = (box[axis].start + box[axis].stop) // 2
+        for half in slice(box[axis].start, middle), slice(middle, box[axis].stop):
+            yield from self._boxes((*box[:axis], half, *box[axis + 1 :]), colours)
+
+    def _with_margin(self, box: Box, array: Array) -> Box:
+        """Return the box of ``array``, at either size, that has weight within a box of the result."""
+        sides = []
+        for side, step, full, size in zip(box, self.units.steps, self.out.shape, array.shape):
+            margin = MARGIN / step if step * full > MARGIN else full
+            start, stop = (side.start - margin) * size / full, (side.stop + margin) * size / full
+            sides.append(slice(max(math.floor(start), 0), min(math.ceil(stop), size)))
+        return tuple(sides)
+
+    def _positions(self, box: Box, guide: Array) -> Positions:
+        """Return the points in a box of the guide, at either size, in the frame of the result."""
+        part = guide[box]
+        spacing = np.divide(self.out.shape[:-1], guide.shape[:-1])
+        first = (np.array([side.start for side in box]) + 0.5) * spacing - 0.5
+        return Positions.grid(part.shape[:-1], 1, part).replace(
+            scales=self.units.scales,
+            steps=tuple((spacing * self.units.steps).tolist()),
+            origin=tuple((first * self.units.steps).tolist()),
+        )
+
+    def _means(self, values: Array, positions: Positions, queries: Positions | None) -> Array:
+        context = self.context
+        built = nk.build_filter(positions, queries=queries, method=self.method, context=context)
+        rows = values.reshape(len(positions), -1)
+        if rows.dtype != np.uint8:
+            return built.apply(rows, context=context)
+        means = np.empty((len(built.problem.readout), rows.shape[1]), np.uint8)
+        built.means(np.ascontiguousarray(rows), means, context)
+        return means
+
+    def _filter(self, box: Box) -> None:
+        outer = self._with_margin(box, self.guide)
+        positions = self._positions(outer, self.guide)
+        is_own = self.values is self.guide
+        means = self._means(positions.features if is_own else self.values[outer], positions, None)
+        means = means.reshape(*positions.shape, -1)[_within(box, outer)]
+        self.out[box] = to_dtype(means, self.out.dtype)
+
+    def _upsample(self, box: Box) -> None:
+        outer = self._with_margin(box, self.values)
+        values = self.values[outer]
+        # The mean of a channel of ones tells which pixels any sample reached.
+        values = np.concatenate([values, np.ones_like(values[..., :1])], axis=-1)
+        queries = self._positions(box, self.guide)
+        means = self._means(values, self._positions(outer, self.samples), queries)
+        means = means.reshape(*queries.shape, -1)
+        if (missed := means[..., -1] < 0.5).any():
+            means[missed, :-1] = resize(self.values, self.out.shape, self.context)[box][missed]
+        self.out[box] = to_dtype(means[..., :-1], self.out.dtype)
+
+    def _filter_by_colour(self, box: Box) -> None:
+        outer = self._with_margin(box, self.guide)
+        grid = self._positions(outer, self.guide)
+        values = self.values[outer].reshape(len(grid), -1)
+        wanted = np.zeros(grid.shape, bool)
+        wanted[_within(box, outer)] = True
+        means = np.empty(values.shape, self.out.dtype)
+        everything = np.arange(len(grid), dtype=np.min_scalar_type(len(grid)))
+        for rows, kept in _colour_boxes(grid, everything, wanted.ravel()):
+            found = self._means(values.take(rows, axis=0), grid.take(rows), None)
+            means[rows[kept]] = to_dtype(found[kept], means.dtype)
+        self.out[box] = means.reshape(*grid.shape, -1)[_within(box, outer)]
+
+
+def _within(box: Box, outer: Box) -> Box:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
+
+
+def _colour_boxes(grid: Positions, rows: Array, wanted: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the rows of each part, and which of them lie inside its margin."""
+    ends = np.empty((len(grid.scales), 2))
+    for channel, column in enumerate(grid.features.T):
+        colours = column[rows[wanted]]
+        ends[channel] = colours.min(), colours.max()
+    with np.errstate(over="ignore"):
+        extents = np.diff(ends / 2).ravel() * grid.scales * 2
+    everywhere = np.concatenate([np.multiply(grid.shape, grid.steps), extents + MARGIN])
+    if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere):
+        yield rows, wanted
+        return
+    channel = int(extents.argmax())
+    colours = grid.features[:, channel][rows]
+    low, high = ends[channel]
+    middle = min(low / 2 + high / 2, np.nextafter(high, low))
+    margin = MARGIN / grid.scales[channel]
+    for near, inside in (
+        (colours <= middle + margin, colours <= middle),
+        (colours > middle - margin, colours > middle),
+    ):
+        yield from _colour_boxes(grid, rows[near], (wanted & inside)[near])

@@ -1,0 +1,5 @@
+"""The mean-field update, at the best SIMD level."""
+
+from nearkin import simd
+
+__getattr__ = simd.dispatch(__name__)
