@@ -148,12 +148,16 @@ class Builder(Method):
     validate
         ``validate(structure)`` runs on loading, and raises ValueError unless kernels can trust
         every shape and offset.
+    streams
+        Whether it reads the vectors in batches, and takes gaps between their rows, as in a mapped
+        .fvecs file. Other builders get a packed copy.
     """
 
     exact: bool = attrs.field(default=False, kw_only=True)
     extend: Code | None = attrs.field(default=None, kw_only=True)
     vectors: Code | None = attrs.field(default=None, kw_only=True)
     validate: Code | None = attrs.field(default=None, kw_only=True)
+    streams: bool = attrs.field(default=False, kw_only=True)
 
 
 @attrs.frozen(eq=False)
