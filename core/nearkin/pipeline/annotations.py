@@ -118,7 +118,7 @@ def attribute_of(annotation: Any, name: str) -> Any:
 def _hints(owner: Any) -> dict[str, Any]:
     try:
         return typing.get_type_hints(owner)
-    except NameError:  # Names imported only for type checkers leave the wiring unchecked.
+    except (NameError, AttributeError):  # Names that only type checkers see leave it unchecked.
         return dict.fromkeys(getattr(owner, "__annotations__", {}), Any)
 
 

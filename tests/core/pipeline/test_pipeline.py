@@ -205,3 +205,7 @@ def test_the_command_writes_outputs_and_a_record(tmp_path, folder, cli):
     assert json.loads((out / "match.run.json").read_text())["steps"]["a"]["seed"] == 4
     status, text, error = cli("run", file, inputs[0])
     assert (status, text, "needs right=" in error) == (1, "", True)
+
+
+def test_an_attribute_of_a_class_whose_annotations_do_not_resolve_can_be_wired(tmp_path):
+    assert read(tmp_path, MATCH + '"size.json" = "picture.size"').steps
