@@ -122,7 +122,7 @@ def read_evidence(path: PathLike) -> Array:
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def _counted(numbers: Sequence[int]) -> str:
+def _counted(numbers: Sequence[float]) -> str:
     return " ".join(map(str, [len(numbers), *numbers]))
 
 
@@ -177,3 +177,8 @@ def write_evidence(path: PathLike, evidence: Array) -> None:
 def write_labels(path: PathLike, labels: Array) -> None:
     """Write a most probable explanation."""
     _write(path, ["MPE", _counted(labels.ravel().tolist())])
+
+
+def write_marginals(path: PathLike, marginals: Sequence[Sequence[float]]) -> None:
+    """Write each variable's probabilities."""
+    _write(path, ["MAR", " ".join([str(len(marginals)), *map(_counted, marginals)])])

@@ -11,10 +11,11 @@ from nearkin.kinds.mrf import MRF, InferenceProblem, Labeling
 from nearkin_plugins.gbp import GBP, regions, split
 from nearkin_plugins.gbp.state import State
 from nearkin_plugins.kernels.mrf import mrf_of, takes_mrf
+from nearkin_plugins.kernels.mrf.huge import hardening_huge_costs
 from nearkin_plugins.kernels.mrf.incumbent import Incumbent
 from nearkin_plugins.kernels.mrf.network import Network
 from nearkin_plugins.kernels.mrf.passing import probabilities
-from nearkin_plugins.kernels.mrf.structure import tamed, with_structure
+from nearkin_plugins.kernels.mrf.structure import with_structure
 
 _ROUNDS, _ROUNDS_FOR_MARGINALS = 50, 500
 
@@ -100,18 +101,18 @@ def _run_in_pieces(
     )
 
 
+@hardening_huge_costs
 def solve(problem: InferenceProblem, options: GBP, context: Context) -> Labeling:
     """Find labels, or marginals."""
     if problem.marginals and options.updates == "dual":
         raise InputError("dual updates give no marginals; use updates='parent-to-child'")
     model, efficient = mrf_of(problem), options.messages == "efficient"
-    model = model if problem.marginals else tamed(model)
     network = Network(with_structure(model) if efficient else model, context)
     if options.regions is None:
         found = regions.found(model, problem.marginals)
     else:
         found = regions.given(options.regions, len(model.unary))
-    if efficient and options.split and not problem.marginals:
-        if (root := split.root_of(network)) is not None:
-            return _run_in_pieces(network, root, found, problem, options, context)
+    splitting = efficient and options.split and not problem.marginals
+    if splitting and (root := split.root_of(network)) is not None:
+        return _run_in_pieces(network, root, found, problem, options, context)
     return _run(network, found, problem, options, context)

@@ -8,6 +8,7 @@ from nearkin.arrays import Array
 from nearkin.context import Context
 from nearkin.kinds.mrf import MRF, InferenceProblem, Labeling
 from nearkin_plugins.kernels.mrf import mrf_of
+from nearkin_plugins.kernels.mrf.huge import hardening_huge_costs
 from nearkin_plugins.kernels.mrf.incumbent import Incumbent
 from nearkin_plugins.kernels.mrf.network import Network
 from nearkin_plugins.kernels.mrf.passing import Passing, probabilities
@@ -41,6 +42,7 @@ def _start_coarsely(passing: Passing, model: MRF, level_count: float, context: C
     levels.inherit(passing, coarse)
 
 
+@hardening_huge_costs
 def solve(problem: InferenceProblem, options: LBP, context: Context) -> Labeling:
     """Pass messages until the beliefs settle."""
     prepare = with_structure if options.messages == "efficient" else without_structure

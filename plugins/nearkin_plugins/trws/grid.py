@@ -20,6 +20,7 @@ import numpy as np
 from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin.context import Context
 from nearkin.kinds.mrf import MRF, Truncated
+from nearkin_plugins.kernels.mrf.huge import HUGE
 from nearkin_plugins.kernels.mrf.network import radius_of
 from nearkin_plugins.trws import _real, _whole
 
@@ -41,7 +42,7 @@ def suits(model: MRF) -> bool:
     if not 1 < model.label_count <= _MOST_LABELS or model.weights.min() < 0:
         return False
     profile = costs.profile(model.label_count)
-    if not 1e-30 < model.weights.max() * min(profile[-1], 1e300) < 1e30:
+    if not 1e-30 < model.weights.max() * min(profile[-1], 1e200) < HUGE:
         return False
     radius = radius_of(profile)
     return radius == 0 or costs.power == 1 or (costs.power == 2 and radius <= _WIDEST_WINDOW)

@@ -8,7 +8,8 @@ import numpy as np
 from nearkin.context import Context
 from nearkin.kinds.mrf import InferenceProblem, Labeling
 from nearkin_plugins.kernels.mrf import mrf_of, takes_mrf
-from nearkin_plugins.kernels.mrf.structure import tamed, with_structure
+from nearkin_plugins.kernels.mrf.huge import hardening_huge_costs
+from nearkin_plugins.kernels.mrf.structure import with_structure
 from nearkin_plugins.trws import TRWS, blocks, grid
 from nearkin_plugins.trws.graph import Graph
 from nearkin_plugins.trws.grid import Grid
@@ -74,15 +75,12 @@ class _Run:
         self.rounds += done
 
 
+@hardening_huge_costs
 def solve(problem: InferenceProblem, options: TRWS, context: Context) -> Labeling:
     """Find a labelling of low energy, and a bound."""
     model = with_structure(mrf_of(problem))
-    engine: Grid | Graph
-    if grid.suits(model):
-        engine = Grid(model, context, options.fixed_point)
-    else:
-        model = tamed(model)
-        engine = Graph(model, context)
+    on_grid = grid.suits(model)
+    engine = Grid(model, context, options.fixed_point) if on_grid else Graph(model, context)
     run = _Run(engine, context)
 
     leisure = max(_SMALL_WORK / engine.work, 1)

@@ -116,6 +116,6 @@ cdef inline double soft_lowest(const double* row, int64_t size) noexcept nogil:
     if low == INFINITY:
         return low
     for at in range(size):
-        if row[at] < low + 40:
+        if row[at] <= low + 40:
             total += exp(low - row[at])
     return low - log(total)

@@ -6,12 +6,10 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kinds.mrf import MRF, RobustTruncated, Tables, Truncated
-from nearkin.kinds.mrf.costs import weighted
 
 # Lists beat vectorised tables only for enough labels, of which few enough are compatible.
 _FEWEST_LABELS = 12
 _MOST_LISTED = 0.25
-_HUGE = 1e12
 
 
 def with_structure(model: MRF) -> MRF:
@@ -81,37 +79,3 @@ def with_plain_weights(model: MRF) -> MRF:
         model = model.replace(pairwise=costs, weights=-model.weights)
     infinite = isinstance(costs, Truncated) and costs.weight == math.inf
     return without_structure(model) if infinite or model.weights.min(initial=0) < 0 else model
-
-
-def tamed(model: MRF) -> MRF:
-    """Lower costs such as 1e30, which stand for hard constraints, to a million times the rest.
-
-    Messages that cancel such a cost would otherwise lose all other digits. No energy rises, so a
-    bound on this model is a bound on the original.
-    """
-    costs = model.pairwise
-    parts = [model.unary, *(factor.costs for factor in model.factors)]
-    if isinstance(costs, Truncated):
-        parts.append(weighted(model.weights, costs.profile(model.label_count)[-1:]))
-    elif isinstance(costs, Tables | RobustTruncated):
-        parts += [costs.costs, getattr(costs, "constants", np.zeros(0))]
-    if not any(part.max(initial=0) > _HUGE for part in parts):
-        return model
-    sizes = np.abs(np.concatenate([part.ravel() for part in parts]))
-    ceiling = 1e6 * sizes[sizes <= _HUGE].max(initial=0)
-    if not 0 < ceiling < sizes[sizes > _HUGE].min() < math.inf:
-        return model
-
-    def lowered(part: Array) -> Array:
-        return np.where(np.isinf(part), part, np.minimum(part, ceiling))
-
-    changes: dict[str, object] = {
-        "unary": lowered(model.unary),
-        "factors": tuple(f._replace(costs=lowered(f.costs)) for f in model.factors),
-    }
-    if isinstance(costs, Truncated):
-        changes["weights"] = model.weights * (ceiling / np.clip(parts[-1], ceiling, 1e308))
-    elif isinstance(costs, Tables | RobustTruncated):
-        fields = [name for name in ("costs", "constants") if hasattr(costs, name)]
-        changes["pairwise"] = costs.replace(**{n: lowered(getattr(costs, n)) for n in fields})
-    return model.replace(**changes)
