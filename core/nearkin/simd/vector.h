@@ -57,6 +57,9 @@ NK_TYPE(i8, int8_t) NK_TYPE(u8, uint8_t) NK_TYPE(i16, int16_t) NK_TYPE(u16, uint
 NK_TYPE(i32, int32_t) NK_TYPE(u32, uint32_t) NK_TYPE(i64, int64_t) NK_TYPE(u64, uint64_t)
 NK_TYPE(f32, float) NK_TYPE(f64, double)
 
+/* GCC takes a function that only prefetches to have no effect, and drops the calls of it. */
+NK_INLINE void nk_prefetch(const void *p) { __builtin_prefetch(p); __asm__ volatile(""); }
+
 /* ---- Comparing, choosing and moving lanes ---- */
 
 #ifdef __clang__

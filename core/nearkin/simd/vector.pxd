@@ -33,7 +33,7 @@ cdef extern from "nearkin/simd/vector.h" nogil:
 
     int popcount "__builtin_popcountll"(uint64_t bits)
     int lowest_bit "__builtin_ctzll"(uint64_t nonzero_bits)
-    void prefetch "__builtin_prefetch"(const void* p)
+    void prefetch "nk_prefetch"(const void* p)
 
     # Loads and stores need no alignment. Iota is 0, 1, 2, ...
     vi8 load_i8 "nk_load_i8"(const int8_t* p)
