@@ -25,6 +25,14 @@ def jittered(count, seed=0, jitter=0.1):
     return shuffled(a, b, count, rng)
 
 
+def cluttered(count, outliers, jitter, seed=0):
+    """Return points in the unit square and a turned copy, each with clutter of its own."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.random((2, count + outliers, 2))
+    b[:count] = a[:count] + rng.normal(0, jitter, (count, 2))
+    return shuffled(a, b @ [[0.8, 0.6], [-0.6, 0.8]], count, rng)
+
+
 def house(kept, step=1):
     """Yield pairs of frames 10 to 100 apart, with ``kept`` of the first one's 30 landmarks."""
     (frames,) = np.load(data("keypoints", "cmu_house.npz")).values()
@@ -40,7 +48,10 @@ def cars(outliers):
     sets, rng = np.load(data("keypoints", "cars.npz")), np.random.default_rng(0)
     for name in (key.removesuffix("_inliers") for key in sets if key.endswith("_inliers")):
         inliers = int(sets[f"{name}_inliers"])
-        a, b = (sets[f"{name}_{side}"][: inliers + outliers, :2] for side in (1, 2))
+        a, b = (
+            np.concatenate([points[:inliers], rng.permutation(points[inliers:])[:outliers]])
+            for points in (sets[f"{name}_{side}"][:, :2] for side in (1, 2))
+        )
         yield shuffled(a, b, inliers, rng)
 
 

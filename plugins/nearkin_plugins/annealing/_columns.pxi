@@ -28,7 +28,6 @@ cdef struct Model:
     int64_t terms  # SPARSE may have one too: a product that no entry exceeds
     int64_t channels
     float highest  # no entry is larger
-    float toll  # the cost of each pair of matches
     bint partial
 
 # A candidate, or with a node of -1, none.
@@ -47,7 +46,7 @@ cdef Model model_of(model) except *:
         model.form, model.n_a, model.n_b, model.size, model.stride, i64_data(model.lists),
         i32_data(model.options), f32_data(model.values), i64_data(model.starts),
         i32_data(model.columns), f32_data(model.a), f32_data(model.b), model.terms, model.channels,
-        model.highest, model.toll, model.partial,
+        model.highest, model.partial,
     )
 
 

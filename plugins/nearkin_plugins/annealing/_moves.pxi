@@ -37,7 +37,7 @@ cdef inline void record(Model* m, State* s, Match p) noexcept nogil:
 
 
 cdef void add(Model* m, State* s, Match p) noexcept nogil:
-    s.score += s.gains[p.slot] - m.toll * s.count
+    s.score += s.gains[p.slot]
     s.count += 1
     s.columns += 1
     record(m, s, p)
@@ -49,7 +49,7 @@ cdef void drop(Model* m, State* s, int64_t i) noexcept nogil:
     if p.a >= 0:
         s.count -= 1
         s.columns += 1
-        s.score -= s.gains[p.slot] - m.toll * s.count
+        s.score -= s.gains[p.slot]
         s.targets[i], s.slots[i], s.owners[p.a], s.closed[p.a] = -1, m.size, m.n_a, 0
         add_column(m, s.gains, p, -1)
 
@@ -76,13 +76,11 @@ cdef inline Move priced(Model* m, State* s, Match taken) noexcept nogil:
     cdef Match handed
     cdef float worth
     move.change = s.gains[taken.slot] - s.gains[mine.slot] - s.gains[theirs.slot]
-    if mine.a < 0 and theirs.a < 0:
-        move.change -= m.toll * s.count
-    elif mine.a >= 0 and theirs.a >= 0:
-        move.change += entry(m, mine, theirs) + m.toll * (s.count - 1)
+    if mine.a >= 0 and theirs.a >= 0:
+        move.change += entry(m, mine, theirs)
         handed = match_of(m, theirs.i, mine.a)
         if handed.slot >= 0:
-            worth = s.gains[handed.slot] + entry(m, taken, handed) - m.toll * (s.count - 1)
+            worth = s.gains[handed.slot] + entry(m, taken, handed)
             if worth > 0 or not m.partial:
                 move.handed = handed
                 move.change += worth
@@ -119,7 +117,7 @@ cdef inline void scan_table(
     cdef float* f = row_a(m, 0, i) if terms else NULL
     cdef float* g = row_b(m, 0, a) if terms else NULL
     cdef int64_t next_f = m.n_a * (m.n_a + 1), next_g = m.n_b * stride
-    cdef float least = m.toll * (s.count - 1) if m.partial else -INFINITY
+    cdef float least = 0 if m.partial else -INFINITY
     cdef float base = gains[slots[i]] - (0 if terms or a < 0 else 2 * m.highest), hope
     cdef float bar = choice.appeal + base
     for b in range(m.n_b):
@@ -140,7 +138,7 @@ cdef inline Choice visit(
     """Return node i's best move, once each has had its luck added."""
     cdef Match none = Match(i, -1, -1)
     cdef Choice choice = Choice(Move(none, none, 0), NOTICEABLE)
-    cdef float change = m.toll * (s.count - 1) - s.gains[s.slots[i]]
+    cdef float change = -s.gains[s.slots[i]]
     cdef int64_t slot
     if m.partial and s.targets[i] >= 0 and change + temperature * noise[0] > NOTICEABLE:
         choice = Choice(Move(none, none, change), change + temperature * noise[0])
@@ -278,7 +276,7 @@ cdef class Search:
                     add(m, &self.s, Match(i, m.options[at], at))
             while steps:
                 p = best_free_match(m, &self.s, &self.random)
-                if p.i < 0 or m.partial and self.s.gains[p.slot] < m.toll * self.s.count:
+                if p.i < 0 or m.partial and self.s.gains[p.slot] < 0:
                     break
                 add(m, &self.s, p)
                 self.scans += 1

@@ -11,7 +11,7 @@ import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array
-from nearkin.kinds.graphs import Product
+from nearkin.kinds.graphs import EdgeKernel, Product
 from nearkin_plugins.annealing import Anneal
 from nearkin_plugins.annealing.model import Model, model_of
 from nearkin_plugins.annealing.runs import Outcome, Plan, run
@@ -37,6 +37,9 @@ def _budget(problem: nk.GraphProblem, model: Model) -> float:
     if isinstance(problem.pairwise, Product):
         return min(6e6 * (nodes / 20) ** 1.8, _MOST_WORK)
     work = 7e6 * (nodes / 30) ** 2.1 * max(1, model.column_work / 60) ** 0.7
+    if isinstance(kernel := problem.pairwise, EdgeKernel):
+        # A small graph hidden in a larger one takes more runs to find than its size suggests.
+        work = max(work, min(200 * len(kernel.a.ends) * len(kernel.b.ends), 6e6))
     return min(max(work, _LEAST_WORK), _MOST_WORK)
 
 
@@ -99,23 +102,25 @@ def solve(problem: nk.GraphProblem, options: Anneal, context: nk.Context) -> nk.
     """Return the best assignment that any run met."""
     start = _start(problem, options, context)
     if start is not None and context.expired:
-        return without_outliers(problem, start)
+        return without_outliers(problem, start, context)
     model = model_of(problem, context)
     population = _Population(model, options.effort * _budget(problem, model), context.seed)
     carry_out = functools.partial(run, model, context=context)
     plans = [Plan(0, start, 0, _HEAT, population.temperature)]
-    enough = options.effort * (2 + model.n_a / 3)
+    enough, shown = options.effort * (2 + max(model.n_a, model.n_b) / 3), 0
     with context.task("anneal", 100) as task, context.pool():
         while True:
             heavy = population.work > _PARALLEL_WORK * population.runs
             outcomes = context.map(carry_out, plans) if heavy else map(carry_out, plans)
             for plan, outcome in zip(plans, outcomes):
                 population.admit(plan, outcome)
-            if population.work >= population.budget or population.confirmations >= enough:
+            confirmed = population.confirmations >= enough
+            if population.work >= population.budget or confirmed or context.expired:
                 break
-            if context.expired:
-                break
+            percent = int(100 * population.work / population.budget)
+            task.advance(percent - shown)
+            shown = percent
             plans = [population.plan() for _ in range(_BROOD)]
             if start is not None and population.runs == _BROOD:
                 plans[0] = plans[0]._replace(kept=population.members[0].targets, heat=_REHEAT / 4)
-    return without_outliers(problem, _best(problem, population.members))
+    return without_outliers(problem, _best(problem, population.members), context)

@@ -49,7 +49,6 @@ class Model:
     terms: int = 0
     channels: int = 1
     highest: float = 0.0
-    toll: float = 0.0
     #: Roughly the nanoseconds that it takes to add or drop one match, and to visit one node.
     column_work: float = 0.0
     visit_work: float = 0.0

@@ -113,4 +113,4 @@ def solve(problem: nk.GraphProblem, options: Bp, context: nk.Context) -> nk.Assi
         mrf, method=options.solver, iterations=options.iterations, context=context
     ).labels
     rows = candidates[np.arange(len(labels)), labels]
-    return without_outliers(problem, _one_to_one(problem, rows[rows >= 0], context))
+    return without_outliers(problem, _one_to_one(problem, rows[rows >= 0], context), context)

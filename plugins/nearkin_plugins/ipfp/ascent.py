@@ -42,4 +42,4 @@ def solve(problem: nk.GraphProblem, options: Ipfp, context: nk.Context) -> nk.As
             step = 1.0 if curvature >= 0 else min(1.0, -slope / (2 * curvature))
             x, pull = x + step * way, pull + step * turn
             task.advance()
-    return without_outliers(problem, best)
+    return without_outliers(problem, best, context)

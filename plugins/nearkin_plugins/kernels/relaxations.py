@@ -65,4 +65,4 @@ def rounded(affinity: nk.Affinity, scores: Array, context: nk.Context) -> nk.Ass
         context.check()
         worst = np.argsort(worth)[: 1 + np.count_nonzero(worth < 0) // 8]
         targets[chosen.a[worst]] = -1
-    return without_outliers(problem, targets)
+    return without_outliers(problem, targets, context)

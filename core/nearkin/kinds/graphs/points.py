@@ -80,11 +80,16 @@ def _measured(points: Array, sources: Array, ends: Array, angles: bool) -> Graph
 
 
 def _spacing(graph: Graph) -> float:
-    """Return the median distance from a point to the nearest that lies elsewhere."""
-    lengths = np.where(graph.attributes[:, 0] > 0, graph.attributes[:, 0], np.inf)
-    shortest = np.minimum.reduceat(lengths, graph.starts[:-1]) if len(lengths) else lengths
-    shortest = shortest[shortest < np.inf]
-    return float(np.median(shortest)) if len(shortest) else 0.0
+    """Return half the median distance to the third neighbour.
+
+    On evenly scattered points that is the distance to the first, but close pairs do not shrink it.
+    """
+    lengths, reach = graph.attributes[:, 0], np.zeros(len(graph))
+    for _ in range(3 if len(lengths) else 0):
+        farther = np.where(lengths > np.repeat(reach, np.diff(graph.starts)), lengths, np.inf)
+        shortest = np.minimum.reduceat(farther, graph.starts[:-1])
+        reach = np.where(shortest < np.inf, shortest, reach)
+    return float(np.median(reach[reach > 0])) / 2 if reach.any() else 0.0
 
 
 def edge_kernel(

@@ -102,7 +102,7 @@ class GraphProblem(Record):
         neighbors: int = 10,
         scale: float | None = None,
         angles: bool = False,
-        angle_scale: float = 0.3,
+        angle_scale: float = 0.5,
         descriptors: tuple[ArrayLike, ArrayLike] | None = None,
         metric: Metric | None = None,
         descriptor_weight: float = 1.0,
@@ -120,7 +120,7 @@ class GraphProblem(Record):
             Join all points, Delaunay neighbours, or each to its ``neighbors`` nearest. ``"auto"``
             is ``"complete"``, but ``"knn"`` for a list of over 3,000 candidates.
         scale
-            How far lengths may differ. By default, the median gap between neighbouring points.
+            How far lengths may differ. By default, about the gap between neighbouring points.
         angles, angle_scale
             Whether edges must also keep their directions, and to within about how many radians.
         descriptors, metric, descriptor_weight
