@@ -28,7 +28,7 @@ class Graph:
     """
 
     degree: int = attrs.field(default=32, validator=[ge(4), le(256)])
-    build_beam: int = attrs.field(default=64, validator=[ge(4), le(1024)])
+    build_beam: int = attrs.field(default=96, validator=[ge(4), le(1024)])
 
 
 @attrs.frozen
@@ -41,7 +41,7 @@ class BeamSearch:
         How many of the nearest are kept; at least k are. More finds more, slowly.
     """
 
-    beam: int = attrs.field(default=64, validator=ge(1))
+    beam: int = attrs.field(default=64, validator=[ge(1), le(2**62)])
 
 
 @nk.hookimpl
@@ -53,7 +53,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             f"{__name__}.build:build",
             Graph,
             summary="A graph of neighbours, the fastest for one query at a time.",
-            accepts="nearkin_plugins.kernels.candidates:accepts",
+            accepts=f"{__name__}.build:accepts",
             vectors=f"{__name__}.build:vectors",
             validate=f"{__name__}.build:validate",
         )

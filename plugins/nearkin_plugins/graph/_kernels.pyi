@@ -1,14 +1,9 @@
+import nearkin as nk
 from nearkin.arrays import Array
-from nearkin_plugins.kernels.candidates import Job
+from nearkin_plugins.kernels.candidates import CandidateSearch
 
 def embed(
-    vectors: Array,
-    dtype: int,
-    metric: int,
-    center: Array,
-    scale: float,
-    scratch: Array,
-    points: Array,
+    vectors: Array, dtype: int, unit: bool, center: Array, scale: float, points: Array
 ) -> None: ...
 def find_firsts(points: Array, start: int, stop: int, table: Array, firsts: Array) -> None: ...
 def link_out(
@@ -23,14 +18,4 @@ def link_out(
 def link_back(
     parts: tuple[object, ...], start: int, stop: int, shares: int, share: int
 ) -> None: ...
-def search(
-    job: Job,
-    width: int,
-    own_nodes: Array | None,
-    parts: tuple[object, ...],
-    rows: Array,
-    copy_starts: Array,
-    center: Array,
-    scale: float,
-    on_vectors: bool,
-) -> int: ...
+def GraphSearch(structure: nk.Structure) -> CandidateSearch: ...  # noqa: N802

@@ -7,32 +7,35 @@ cdef struct Frame:
     bint unit, in_bytes
 
 
+cdef inline uint8_t _byte(float x) noexcept nogil:
+    cdef float low = 0, high = 255
+    return <uint8_t><int>rintf(max(low, min(x, high)))
+
+
 cdef inline void _embed(
     const Frame* frame, const char* vector, int dtype, float* floats, char* point
 ) noexcept nogil:
-    """`floats` is scratch if the point is of bytes, and else the point itself."""
-    cdef int64_t i
-    to_frame(vector, dtype, frame.dimension, frame.unit, frame.center, frame.scale, floats)
+    """`floats` is scratch."""
+    cdef int64_t n = frame.dimension, i
+    if not frame.in_bytes:
+        floats = <float*>point
+    to_frame(vector, dtype, n, frame.unit, frame.center, frame.scale, floats)
     if frame.in_bytes:
-        for i in range(frame.dimension):
-            point[i] = <uint8_t>rintf(max(<float>0, min(floats[i], <float>255)))
+        for i in range(n):
+            (<uint8_t*>point)[i] = _byte(floats[i])
 
 
-def embed(vectors, int dtype, int metric, center, double scale, scratch, points):
-    """Set the point of each vector, with 0 in the column that dot adds."""
-    cdef Frame frame = Frame(
-        f64_data(center), scale, vectors.shape[1], metric == COSINE, points.itemsize == 1
-    )
+def embed(vectors, int dtype, bint unit, center, double scale, points):
+    """Set the point of each vector, all but the columns beyond its dimension."""
+    cdef Frame frame = Frame(f64_data(center), scale, vectors.shape[1], unit, points.itemsize == 1)
+    scratch = np.empty(frame.dimension, np.float32)
     cdef const char* given = <const char*>any_data(vectors)
     cdef char* point = <char*>any_data(points)
     cdef float* floats = f32_data(scratch)
     cdef int64_t count = len(points), size = points.shape[1] * points.itemsize, row
     with nogil:
         for row in range(count):
-            floats = floats if frame.in_bytes else <float*>point
             _embed(&frame, given + row * frame.dimension * item_size(dtype), dtype, floats, point)
-            if metric == DOT:
-                floats[frame.dimension] = 0
             point += size
 
 
@@ -53,59 +56,66 @@ cdef inline int64_t _check_node(
     return checked
 
 
-cdef void _check_beam(
-    Checker* checker, const Walk* walk, const int32_t* copy_starts
-) noexcept nogil:
-    """Check the front of the beam, with a margin for points that are rounded."""
-    cdef int64_t wanted = checker.top.k * 3 // 2 + walk.width // 8 + 1, checked = 0, at
+cdef void _check_beam(Checker* checker, Walk* walk, int64_t wanted) noexcept nogil:
+    """Check the first `wanted` allowed rows of the beam, or every row if they are under k."""
+    cdef const uint64_t* keys = walk.beam.keys
+    cdef int64_t filled = _filled(&walk.beam), checked = 0, at, line
     cdef int32_t node
-    for at in range(min(walk.filled, wanted)):
-        node = _node_of(walk.beam[at])
-        fetch(checker.vectors + node * checker.size, checker.size)
-        fetch(<const char*>(checker.rows + node), 4)
-        fetch(<const char*>(copy_starts + node), 4)
-    for at in range(walk.filled):
-        if checked < wanted:
-            checked += _check_node(checker, copy_starts, _node_of(walk.beam[at]), walk.width)
+    for at in range(min(filled, wanted)):
+        node = _node_of(keys[at])
+        for line in range((min(checker.size, 4096) + 63) >> 6):
+            prefetch(checker.vectors + node * checker.size + 64 * line)
+        prefetch(checker.rows + node)
+        prefetch(walk.copy_starts + node)
+    for at in range(filled):
+        if checked >= wanted:
+            break
+        checked += _check_node(checker, walk.copy_starts, _node_of(keys[at]), walk.beam.width)
     if checked < checker.top.k:
         check_all(checker)
 
 
-def search(
-    tuple job, int64_t width, own_nodes, tuple parts, rows, copy_starts, center, double scale,
-    bint on_vectors,
-):
-    """Answer some of the job's queries, and return the number of the next."""
-    cdef Checker checker
+cdef class GraphSearch(CandidateSearch):
     cdef Graph graph
     cdef Walk walk
     cdef Frame frame
-    cdef float* floats = NULL
-    cdef const int32_t* starts = i32_data(copy_starts)
-    cdef const int32_t* own = i32_data(own_nodes)
-    checker_start(&checker, job)
-    _read_graph(&graph, parts)
-    checker.rows = i32_data(rows)
-    walk.seen, walk.queue, walk.width = checker.seen, checker.queue, width
-    frame = Frame(
-        f64_data(center), scale, checker.dimension, checker.metric in (COSINE, DOT),
-        graph.size == graph.width,
-    )
-    if not on_vectors or checker.query_dtype != UINT8:
-        scratch = np.zeros(2 * graph.width, np.float32)
-        floats = f32_data(scratch)
-        walk.target = <const char*>(floats + graph.width if frame.in_bytes else floats)
-    with nogil:
-        while next_query(&checker):
-            if width > WIDEST_BEAM or 2 * width >= checker.count:
-                check_all(&checker)
-            else:
-                if floats == NULL:
-                    walk.target = checker.query
-                else:
-                    _embed(&frame, checker.query, checker.query_dtype, floats, <char*>walk.target)
-                _walk(&graph, &walk, graph.nodes, -1 if own == NULL else own[checker.number])
-                checker.queued = walk.queued
-                _check_beam(&checker, &walk, starts)
-            finish_query(&checker)
-    return checker.number
+    cdef int64_t nodes
+    cdef bint on_vectors
+    cdef float* floats
+    cdef char* point
+    cdef object scratch
+
+    def __init__(self, structure):
+        walked = "points" if "points" in structure.arrays else "vectors"
+        CandidateSearch.__init__(self, structure, walked, "links")
+        arrays = self.arrays
+        points = arrays[walked]
+        _read_graph(&self.graph, points, self.checker.metric, arrays["links"], arrays["layers"])
+        self.nodes, self.on_vectors = len(arrays["copy_starts"]) - 1, walked == "vectors"
+        self.checker.rows = i32_data(arrays["rows"])
+        self.walk.seen, self.walk.queue = self.checker.seen, self.checker.queue
+        self.walk.checker, self.walk.copy_starts = &self.checker, i32_data(arrays["copy_starts"])
+        self.frame = Frame(
+            f64_data(arrays["center"]), structure.metadata["scale"], structure.dimension,
+            self.checker.metric in (COSINE, DOT), points.itemsize == 1,
+        )
+        self.scratch = np.zeros((2, points.shape[1]), np.float32)
+        self.floats, self.point = f32_data(self.scratch[0]), <char*>any_data(self.scratch[1])
+
+    cdef void find(self, int64_t width) noexcept nogil:
+        cdef Checker* checker = &self.checker
+        cdef int64_t wanted = checker.top.k
+        if width >= min(<int64_t>WIDEST_BEAM, checker.count // 2):
+            check_all(checker)
+            return
+        self.walk.target = checker.query
+        if not self.on_vectors or checker.query_dtype != UINT8:
+            _embed(&self.frame, checker.query, checker.query_dtype, self.floats, self.point)
+            self.walk.target = self.point
+            wanted += 1 + wanted // 4 + width // 16  # Rounding may have changed the order.
+        _walk(&self.graph, &self.walk, self.nodes, width)
+        checker.queued = self.walk.queued
+        if self.walk.beam.width == WIDEST_BEAM:  # Barred nodes have crowded the others out.
+            check_all(checker)
+        else:
+            _check_beam(checker, &self.walk, wanted)

@@ -21,6 +21,7 @@ layers : (layers + 1,) int64
 """
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -31,8 +32,9 @@ from nearkin_plugins.kernels import candidates
 from nearkin_plugins.kernels.numbering import expect_below, places_of
 from nearkin_plugins.kernels.rows import metric_code
 
-SEEDS = 16
-_LAYER_RATIO = 32
+_SEEDS = 16
+_FIRST_LAYER = 2048
+_LAYER_RATIO = 64
 # A batch is blind to itself, so it is kept to this share of the graph.
 _BATCH_SHARE = 32
 _LARGEST_BATCH = 1 << 14
@@ -54,12 +56,12 @@ def _arrangement(points: Array, context: nk.Context) -> tuple[Array, Array]:
     copies = np.flatnonzero(~is_first)
     owners = node_of[firsts[copies]]
     rows = np.concatenate([nodes, copies[np.argsort(owners, kind="stable")]])
-    starts = np.cumsum([len(nodes), *np.bincount(owners, minlength=len(nodes)).tolist()])
+    starts = np.append(len(nodes), np.bincount(owners, minlength=len(nodes))).cumsum()
     return rows.astype(np.int32), starts.astype(np.int32)
 
 
 def _layer_sizes(nodes: int) -> list[int]:
-    sizes = [SEEDS * _LAYER_RATIO**power for power in range(1, 6)]
+    sizes = [_FIRST_LAYER * _LAYER_RATIO**power for power in range(4)]
     return [*(size for size in sizes if 4 * size <= nodes), nodes]
 
 
@@ -78,7 +80,7 @@ def _link(points: Array, metric: int, options: Graph, context: nk.Context) -> tu
         try:
             room = idle.pop()
         except IndexError:
-            room = candidates.workspace(nodes)
+            room = np.zeros(nodes // 64 + 1, np.uint64), np.empty(nodes + 1, np.int32)
         _kernels.link_out(graph, *room, options.build_beam, first, first + start, first + stop)
         idle.append(room)
 
@@ -100,9 +102,16 @@ def _link(points: Array, metric: int, options: Graph, context: nk.Context) -> tu
     return links, layers
 
 
+def accepts(problem: nk.IndexProblem) -> bool | str:
+    """Return True, or the reason to decline."""
+    if problem.vectors.shape[1] > space.MOST_COLUMNS:
+        return f"it takes up to {space.MOST_COLUMNS:,} columns"
+    return candidates.accepts(problem)
+
+
 def build(problem: nk.IndexProblem, options: Graph, context: nk.Context) -> nk.Structure:
     """Return the graph of the problem's vectors."""
-    points, center, metadata = space.embed(problem, context)
+    points, center, scale = space.embed(problem, context)
     rows, copy_starts = _arrangement(points, context)
     nodes = len(copy_starts) - 1
     arrays = {"vectors": candidates.stored(problem.vectors, context, rows)}
@@ -112,7 +121,7 @@ def build(problem: nk.IndexProblem, options: Graph, context: nk.Context) -> nk.S
         points = arrays["points"] = candidates.stored(points, context, rows[:nodes])
     links, layers = _link(points, metric_code(problem.metric), options, context)
     arrays.update(rows=rows, copy_starts=copy_starts, center=center, links=links, layers=layers)
-    return problem.structure(LAYOUT, arrays, metadata)
+    return problem.structure(LAYOUT, arrays, {"scale": scale})
 
 
 def vectors(structure: nk.Structure, rows: Array) -> Array:
@@ -133,14 +142,16 @@ def validate(structure: nk.Structure) -> None:
         raise ValueError("the copies do not fill the places after the nodes")
     if np.any(starts[1:] < starts[:-1]):
         raise ValueError("the copies are out of order")
-    if "points" in arrays or not space.walks_on_vectors(structure.dtype, structure.metric):
+    if "points" in arrays or not space.walks_on_vectors(arrays["vectors"], structure.metric):
         dtype = "uint8" if arrays["points"].itemsize == 1 else "float32"
-        structure.expect("points", dtype, nodes, dimension + (structure.metric == "dot"))
+        structure.expect("points", dtype, nodes, space.width(dimension, structure.metric, dtype))
     if not isinstance(structure.metadata["scale"], float):
         raise ValueError("the scale is not a number")
     layers = structure.expect("layers", "int64", None)
-    if layers.tolist() != np.cumsum([0, *_layer_sizes(nodes)]).tolist():
+    sizes = np.diff(layers).tolist()
+    rising = all(_SEEDS <= upper <= lower for upper, lower in itertools.pairwise(sizes))
+    if sizes[-1:] != [nodes] or layers[0] or not rising:
         raise ValueError("the layers have the wrong sizes")
     links = structure.expect("links", "int32", int(layers[-1]), None)
-    for start, stop in zip(layers, layers[1:]):
+    for start, stop in itertools.pairwise(layers):
         expect_below("links", links[start:stop], stop - start)

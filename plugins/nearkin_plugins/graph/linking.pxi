@@ -2,6 +2,9 @@
 
 cdef enum:
     MOST_LINKS = 256
+    MOST_CANDIDATES = 1024
+
+cdef float SHADOW_SHARE = 0.95
 
 
 cdef inline uint64_t _hash(const char* point, int64_t size) noexcept nogil:
@@ -32,29 +35,35 @@ def find_firsts(points, int64_t start, int64_t stop, table, firsts):
             out[row] = slots[slot]
 
 
-cdef inline bint _is_shadowed(
-    const Graph* graph, uint64_t key, const int32_t* links, int64_t count
-) noexcept nogil:
-    """Whether one of the links is clearly nearer to this candidate than their owner is."""
-    cdef const char* point = _point(graph, _node_of(key))
-    cdef bint squared = graph.measure == SQUARED_BYTES or graph.measure == SQUARED_FLOATS
-    cdef float limit = _gap_of(key) / (1.05 * 1.05 if squared else 1.05)
-    cdef int64_t at
-    for at in range(count):
-        if _gap(graph, point, _point(graph, links[at])) < limit:
-            return True
-    return False
+cdef void _choose_links(const Graph* graph, int32_t node, const Beam* beam) noexcept nogil:
+    """Link a node to the nearest of the beam in turn, leaving room for links back.
 
-cdef void _choose_links(
-    const Graph* graph, int32_t node, const uint64_t* keys, int64_t count
-) noexcept nogil:
-    """Link a node to the nearest unshadowed of the sorted keys, leaving room for links back."""
+    Each link shadows the candidates whose distance from it is under a share of that from the node.
+    """
+    cdef int32_t candidates[MOST_CANDIDATES]
+    cdef float limits[MOST_CANDIDATES]
+    cdef float gaps[MOST_CANDIDATES + 16]
     cdef int32_t* links = _links(graph, graph.layer_count - 1, node)
-    cdef int64_t chosen = 0, at
+    cdef int measure = graph.points.measure
+    cdef float share = SHADOW_SHARE
+    cdef int64_t count = _filled(beam), chosen = 0, left, at
+    if measure == SQUARED_BYTES or measure == SQUARED_FLOATS:
+        share *= share
     for at in range(count):
-        if chosen < graph.degree * 3 // 4 and not _is_shadowed(graph, keys[at], links, chosen):
-            links[chosen] = _node_of(keys[at])
-            chosen += 1
+        candidates[at] = _node_of(beam.keys[at])
+        limits[at] = share * _gap_of(beam.keys[at])
+    while count and chosen < graph.degree * 3 // 4:
+        links[chosen] = candidates[0]
+        _measure(
+            &graph.points, _point(&graph.points, links[chosen]), candidates + 1, count - 1, gaps
+        )
+        chosen += 1
+        left = 0
+        for at in range(1, count):
+            candidates[left] = candidates[at]
+            limits[left] = limits[at]
+            left += gaps[at - 1] >= limits[at]
+        count = left
     for at in range(chosen, graph.degree):
         links[at] = node
 
@@ -64,43 +73,53 @@ def link_out(tuple parts, seen, queue, int64_t width, int64_t joined, int64_t st
     cdef Graph graph
     cdef Walk walk
     cdef int64_t node
-    _read_graph(&graph, parts)
-    walk.seen, walk.queue, walk.width = u64_data(seen), i32_data(queue), width
+    _read_graph(&graph, parts[0], parts[1], parts[2], parts[3])
+    walk.seen, walk.queue, walk.checker = u64_data(seen), i32_data(queue), NULL
     with nogil:
         for node in range(start, stop):
-            walk.target = _point(&graph, node)
-            _walk(&graph, &walk, joined, -1)
-            forget(walk.seen, walk.queue, walk.queued)
-            _choose_links(&graph, node, walk.beam, walk.filled)
+            walk.target = _point(&graph.points, node)
+            _walk(&graph, &walk, joined, width)
+            forget(walk.seen, joined, walk.queue, walk.queued)
+            _choose_links(&graph, node, &walk.beam)
 
 
-cdef void _add_link(const Graph* graph, int32_t node, int32_t newcomer) noexcept nogil:
+cdef void _add_link(const Graph* graph, int32_t node, int32_t newcomer, Beam* beam) noexcept nogil:
+    """A node whose links are full chooses them again. `beam` is scratch."""
     cdef int32_t* links = _links(graph, graph.layer_count - 1, node)
-    cdef const char* point = _point(graph, node)
-    cdef uint64_t keys[MOST_LINKS + 1]
-    cdef int64_t at
-    for at in range(graph.degree):
-        if links[at] == node:
-            links[at] = newcomer
-            return
-    for at in range(graph.degree):
-        fetch(_point(graph, links[at]), graph.size)
-    keys[0] = _key(_gap(graph, point, _point(graph, newcomer)), newcomer)
-    for at in range(graph.degree):
-        _insert(keys, at + 1, _key(_gap(graph, point, _point(graph, links[at])), links[at]))
-    _choose_links(graph, node, keys, graph.degree + 1)
+    cdef int32_t candidates[MOST_LINKS + 1]
+    cdef float gaps[MOST_LINKS + 17]
+    cdef int64_t degree = graph.degree, used = 0, at
+    for at in range(degree):
+        used += links[at] != node
+    if used < degree:
+        links[used] = newcomer
+        return
+    for at in range(degree):
+        candidates[at] = links[at]
+        fetch(_point(&graph.points, links[at]), graph.points.size)
+    candidates[degree] = newcomer
+    _measure(&graph.points, _point(&graph.points, node), candidates, degree + 1, gaps)
+    _empty(beam, degree + 1)
+    for at in range(degree + 1):
+        _insert(beam, _key(gaps[at], candidates[at]))
+    _choose_links(graph, node, beam)
 
 
 def link_back(tuple parts, int64_t start, int64_t stop, uint32_t shares, uint32_t share):
     """Return the links of the nodes from `start` to `stop`, from one share of the older nodes."""
     cdef Graph graph
+    cdef Beam beam
     cdef const int32_t* links
-    cdef int64_t node, at
+    cdef int64_t node, at, bottom
     cdef int64_t low = start * share // shares, high = start * (share + 1) // shares
-    _read_graph(&graph, parts)
+    _read_graph(&graph, parts[0], parts[1], parts[2], parts[3])
+    bottom = graph.layer_count - 1
     with nogil:
         for node in range(start, stop):
-            links = _links(&graph, graph.layer_count - 1, node)
+            links = _links(&graph, bottom, node)
             for at in range(graph.degree):
-                if <uint64_t>(links[at] - low) < <uint64_t>(high - low):
-                    _add_link(&graph, links[at], node)
+                if low <= links[at] < high:
+                    fetch(<const char*>_links(&graph, bottom, links[at]), 4 * graph.degree)
+            for at in range(graph.degree):
+                if low <= links[at] < high:
+                    _add_link(&graph, links[at], node, &beam)

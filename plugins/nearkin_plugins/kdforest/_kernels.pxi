@@ -4,18 +4,12 @@
 # sum, over the cuts crossed to reach the branch, of the distance to the cut (squared, unless under
 # l1). The bottom half is the tree and then the node.
 
-from libc.math cimport fabs, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
-from nearkin.simd.buffers cimport f64_data, i32_data, u64_data
+from nearkin_plugins.kernels.distances cimport L1, dot, element
 
-from nearkin_plugins.kernels.candidates cimport (
-    Checker, check_queue, checker_start, enqueue, fetch, finish_query, next_query
-)
-from nearkin_plugins.kernels.distances cimport COSINE, L1, dot, element
-
-import numpy as np
+include "nearkin_plugins/kernels/checking.pxi"
 
 
 cdef struct Forest:
@@ -102,21 +96,22 @@ cdef void _propose(Forest* forest, Checker* checker, int64_t checks) noexcept no
     enqueue(checker, forest.rows + start, size)
 
 
-def search(tuple job, int64_t checks, axes, cuts, rows):
-    """Answer some of the job's queries, and return the number of the next."""
-    cdef Checker checker
+cdef class ForestSearch(CandidateSearch):
     cdef Forest forest
-    checker_start(&checker, job)
-    heap, query = np.empty(axes.size + 1, np.uint64), np.empty(checker.dimension)
-    forest.axes, forest.cuts, forest.rows = i32_data(axes), f64_data(cuts), i32_data(rows)
-    forest.trees, forest.count = rows.shape
-    forest.depth, forest.l1 = axes.shape[1].bit_length() - 1, checker.metric == L1
-    forest.heap, forest.query = u64_data(heap), f64_data(query)
-    with nogil:
-        while next_query(&checker):
-            if checks < checker.count:
-                _read_query(&forest, &checker)
-                _propose(&forest, &checker, checks)
-            check_queue(&checker)
-            finish_query(&checker)
-    return checker.number
+    cdef object heap, query
+
+    def __init__(self, structure):
+        cdef Forest* forest = &self.forest
+        CandidateSearch.__init__(self, structure, "vectors")
+        axes, cuts, rows = self.arrays["axes"], self.arrays["cuts"], self.arrays["rows"]
+        self.heap, self.query = np.empty(axes.size + 1, np.uint64), np.empty(structure.dimension)
+        forest.axes, forest.cuts, forest.rows = i32_data(axes), f64_data(cuts), i32_data(rows)
+        forest.trees, forest.count = rows.shape
+        forest.depth, forest.l1 = axes.shape[1].bit_length() - 1, self.checker.metric == L1
+        forest.heap, forest.query = u64_data(self.heap), f64_data(self.query)
+
+    cdef void find(self, int64_t checks) noexcept nogil:
+        if checks < self.checker.count:
+            _read_query(&self.forest, &self.checker)
+            _propose(&self.forest, &self.checker, checks)
+        check_queue(&self.checker)

@@ -1,4 +1,4 @@
-from nearkin.arrays import Array
-from nearkin_plugins.kernels.candidates import Job
+import nearkin as nk
+from nearkin_plugins.kernels.candidates import CandidateSearch
 
-def search(job: Job, checks: int, axes: Array, cuts: Array, rows: Array) -> int: ...
+def ForestSearch(structure: nk.Structure) -> CandidateSearch: ...  # noqa: N802

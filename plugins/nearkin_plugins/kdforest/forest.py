@@ -6,7 +6,8 @@ axes, cuts : (trees, leaves) int32 and float64
     The number of leaves is a power of two. Node 1 is the root, and a vector goes from node i to
     node ``2 * i + (vector[axes[i]] >= cuts[i])``. Under cosine it has unit length first.
 rows : (trees, count) int32
-    Node ``leaves + j`` is leaf j, and holds ``rows[j * count // leaves:(j + 1) * count // leaves]``.
+    Node ``leaves + j`` is leaf j. It holds
+    ``rows[j * count // leaves:(j + 1) * count // leaves]``.
 """
 
 import numpy as np
@@ -65,11 +66,12 @@ def validate(structure: nk.Structure) -> None:
     expect_below("rows", structure.expect("rows", "int32", trees, structure.count), structure.count)
 
 
+def _open(structure: nk.Structure) -> candidates.CandidateSearch:
+    return _kernels.ForestSearch(structure)
+
+
 def search(
     problem: nk.SearchProblem, options: BestBinFirst, context: nk.Context
 ) -> tuple[Array, Array]:
     """Return the distances and rows of the nearest vectors in the leaves visited."""
-    arrays = problem.structure.arrays
-    trees = arrays["axes"], arrays["cuts"], arrays["rows"]
-    checks = candidates.budget(problem, options.checks)
-    return candidates.answer(problem, context, _kernels.search, checks, *trees)
+    return candidates.answer(problem, context, _open, candidates.budget(problem, options.checks))

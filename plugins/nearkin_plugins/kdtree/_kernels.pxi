@@ -16,6 +16,8 @@ from nearkin.simd.vector cimport (
     vf64, vi32, vu32
 )
 
+import numpy as np
+
 ctypedef fused real:
     float
     double
@@ -219,43 +221,70 @@ cdef int64_t _answer_some(
     return done
 
 
-def search(
-    points, boxes, rows, first_rows, sizes, bint l1, double max_distance, double tolerance,
-    allowed, queries, order, scratch, distances, found, visits,
-):
-    """Answer the queries that `order` names, for a short while; return how many were done."""
-    cdef Walk walk
-    cdef int level
-    walk.points, walk.boxes = any_data(points), any_data(boxes)
-    walk.rows, walk.first_rows = i32_data(rows), i32_data(first_rows)
-    walk.allowed, walk.l1, walk.max_distance = u8_data(allowed), l1, max_distance
-    walk.stretch = 1 + tolerance if l1 else (1 + tolerance) * (1 + tolerance)
-    walk.top.distances, walk.top.k = f64_data(scratch), len(scratch)
-    walk.dimension, walk.height = queries.shape[1], len(sizes) - 1
-    memcpy(walk.sizes, i64_data(sizes), (walk.height + 1) * sizeof(int64_t))
-    walk.starts[1] = 0
-    for level in range(1, walk.height):
-        walk.starts[level + 1] = walk.starts[level] + walk.sizes[level]
-    walk.count = walk.sizes[0] * LEAF_SIZE
-    while walk.count and walk.rows[walk.count - 1] < 0:
-        walk.count -= 1
-    cdef void* given = any_data(queries)
-    cdef void* out = any_data(distances)
-    cdef int64_t* numbers = i64_data(order)
-    cdef int64_t* out_rows = i64_data(found)
-    cdef int64_t* counts = i64_data(visits)
-    cdef int64_t count = len(order), done
-    cdef bint wide = queries.itemsize == 8
-    with nogil:
-        if wide:
-            done = _answer_some(
-                &walk, <const double*>given, numbers, count, <double*>out, out_rows, counts
-            )
-        else:
-            done = _answer_some(
-                &walk, <const float*>given, numbers, count, <float*>out, out_rows, counts
-            )
-    return done
+cdef real _magnitude(const real* values, int64_t count) noexcept nogil:
+    cdef real low = 0, high = 0
+    cdef int64_t at
+    for at in range(count):
+        low = min(low, values[at])
+        high = max(high, values[at])
+    return max(-low, high)
+
+
+cdef class Tree:
+    """Pointers into a tree of one precision, which any number of threads may search."""
+
+    cdef Walk blank
+    cdef object arrays
+    cdef readonly object dtype
+
+    def __init__(self, points, boxes, rows, first_rows, list sizes, int64_t count, bint l1):
+        cdef Walk* walk = &self.blank
+        cdef int level
+        self.arrays, self.dtype = (points, boxes, rows, first_rows), points.dtype
+        walk.points, walk.boxes = any_data(points), any_data(boxes)
+        walk.rows, walk.first_rows = i32_data(rows), i32_data(first_rows)
+        walk.count, walk.dimension, walk.l1 = count, points.shape[1], l1
+        walk.height = len(sizes) - 1
+        for level in range(walk.height + 1):
+            walk.sizes[level] = sizes[level]
+        for level in range(1, walk.height):
+            walk.starts[level + 1] = walk.starts[level] + walk.sizes[level]
+
+    def magnitude(self, queries):
+        """Return the largest coordinate of some queries in the tree's dtype, without its sign."""
+        cdef const void* given = any_data(queries)
+        cdef int64_t count = len(queries) * self.blank.dimension
+        if queries.itemsize == 8:
+            return _magnitude(<const double*>given, count)
+        return _magnitude(<const float*>given, count)
+
+    def search(self, problem, double tolerance, queries, order, distances, found, visits):
+        """Answer the queries that `order` names, for a short while; return how many were done."""
+        cdef Walk walk = self.blank
+        cdef double few[TOPK_MOST_SORTED]
+        walk.allowed, walk.max_distance = u8_data(problem.allowed), problem.max_distance
+        walk.stretch = 1 + tolerance if walk.l1 else (1 + tolerance) * (1 + tolerance)
+        walk.top.distances, walk.top.k = few, problem.k
+        if walk.top.k > TOPK_MOST_SORTED:
+            many = np.empty(walk.top.k)
+            walk.top.distances = f64_data(many)
+        cdef void* given = any_data(queries)
+        cdef void* out = any_data(distances)
+        cdef int64_t* numbers = i64_data(order)
+        cdef int64_t* rows = <int64_t*>any_data(found)
+        cdef int64_t* counts = i64_data(visits)
+        cdef int64_t count = len(order), done
+        cdef bint wide = queries.itemsize == 8
+        with nogil:
+            if wide:
+                done = _answer_some(
+                    &walk, <const double*>given, numbers, count, <double*>out, rows, counts
+                )
+            else:
+                done = _answer_some(
+                    &walk, <const float*>given, numbers, count, <float*>out, rows, counts
+                )
+        return done
 
 
 cdef void _locate(

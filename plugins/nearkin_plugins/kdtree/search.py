@@ -1,7 +1,5 @@
 """Backtracking search of a kd-tree."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,49 +15,43 @@ _SINGLE_RANGE = 1e-9, 1e15
 _DOUBLE_RANGE = 1e-140, 1e150
 _SORTED_AT_ONCE = 1 << 21
 _CHUNK = 1 << 12
+# Fewer queries than this are answered in the order given.
+_UNSORTED = np.arange(256)
+_SINGLE, _DOUBLE, _ROW = map(np.dtype, ("float32", "float64", "int64"))
 
 
-class _Tree(NamedTuple):
-    """What the kernel reads, in its order."""
+def _open(structure: nk.Structure, wide: bool) -> "tuple[_kernels.Tree, float]":
+    """Return the tree, in double precision if ``wide`` or if it must be, and its magnitude."""
+    arrays = structure.arrays
+    magnitude = float(np.abs(arrays["boxes"][-1]).max())
+    narrow = arrays["points"].itemsize < 8 and _SINGLE_RANGE[0] <= magnitude <= _SINGLE_RANGE[1]
+    dtype = _SINGLE if narrow and not wide else _DOUBLE
+    points, boxes = (arrays[name].astype(dtype, copy=False) for name in ("points", "boxes"))
+    shape = level_sizes(structure.count), structure.count, structure.metric == "l1"
+    tree = _kernels.Tree(points, boxes, arrays["rows"], arrays["first_rows"], *shape)
+    structure.cache[LAYOUT, wide] = tree, magnitude
+    return tree, magnitude
 
-    points: Array
-    boxes: Array
-    rows: Array
-    first_rows: Array
-    sizes: Array
 
-
-def _magnitude(array: Array) -> float:
-    return max(-float(array.min()), float(array.max()))
-
-
-def _tree(structure: nk.Structure, queries: Array) -> _Tree:
-    """Return the tree in single precision if that will do for these queries, or else in double."""
-    arrays, cache = structure.arrays, structure.cache
-    if "magnitude" not in cache:
-        cache["magnitude"] = _magnitude(arrays["boxes"][-1])
-    own = cache["magnitude"]
-    largest = max(own, _magnitude(queries))
+def _prepare(structure: nk.Structure, queries: Array) -> "tuple[_kernels.Tree, Array]":
+    """Return the tree and the queries, in single precision if that will do, or else in double."""
+    wide = queries.itemsize == 8
+    tree, magnitude = structure.cache.get((LAYOUT, wide)) or _open(structure, wide)
+    if queries.dtype is not tree.dtype:
+        queries = queries.astype(tree.dtype, copy=False)
+    largest = max(magnitude, tree.magnitude(queries))
+    if largest > _SINGLE_RANGE[1] and queries.itemsize < 8:
+        return _prepare(structure, queries.astype(_DOUBLE))
     if largest > _DOUBLE_RANGE[1] or 0 < largest < _DOUBLE_RANGE[0]:
         raise nk.InputError(
             f"the largest coordinate is {largest:g}; a kd-tree wants it from "
             f"{_DOUBLE_RANGE[0]:g} to {_DOUBLE_RANGE[1]:g}, so scale the points"
         )
-    narrow = queries.itemsize < 8 and arrays["points"].itemsize < 8
-    fits = _SINGLE_RANGE[0] <= own and largest <= _SINGLE_RANGE[1]
-    dtype = np.float32 if narrow and fits else np.float64
-    if dtype not in cache:
-        points, boxes = (arrays[name].astype(dtype, copy=False) for name in ("points", "boxes"))
-        sizes = np.array(level_sizes(structure.count), np.int64)
-        cache[dtype] = _Tree(points, boxes, arrays["rows"], arrays["first_rows"], sizes)
-    tree: _Tree = cache[dtype]
-    return tree
+    return tree, queries
 
 
 def _visiting_order(structure: nk.Structure, queries: Array, context: nk.Context) -> Array:
     """Return the queries' numbers from the tree's left to its right, so that it stays in cache."""
-    if len(queries) < 256:
-        return np.arange(len(queries))
     axes, cuts = structure.arrays["axes"], structure.arrays["cuts"]
     cells = np.empty(len(queries), np.uint16)
     context.map_chunks(
@@ -73,20 +65,22 @@ def _visiting_order(structure: nk.Structure, queries: Array, context: nk.Context
 def _walk(
     problem: nk.SearchProblem, tolerance: float, visits: Array | None, context: nk.Context
 ) -> tuple[Array, Array]:
-    structure, k = problem.structure, problem.k
-    tree = _tree(structure, problem.queries)
-    queries = problem.queries.astype(tree.points.dtype, copy=False)
-    distances = np.empty((len(queries), k), queries.dtype)
-    rows = np.empty((len(queries), k), np.int64)
-    rules = structure.metric == "l1", problem.max_distance, tolerance, problem.allowed
+    structure = problem.structure
+    tree, queries = _prepare(structure, problem.queries)
+    shape = len(queries), problem.k
+    distances, rows = np.empty(shape, queries.dtype), np.empty(shape, _ROW)
 
     def answer(order: Array) -> None:
-        scratch = np.empty(k)
-        while len(order):
+        while True:
+            done = tree.search(problem, tolerance, queries, order, distances, rows, visits)
+            if done == len(order):
+                return
             context.check()
-            done = _kernels.search(*tree, *rules, queries, order, scratch, distances, rows, visits)
             order = order[done:]
 
+    if len(queries) <= len(_UNSORTED):
+        answer(_UNSORTED[: len(queries)])
+        return distances, rows
     for first in range(0, len(queries), _SORTED_AT_ONCE):
         order = _visiting_order(structure, queries[first : first + _SORTED_AT_ONCE], context)
         order += first

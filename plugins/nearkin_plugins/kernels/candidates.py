@@ -1,22 +1,41 @@
-"""Running a searcher that proposes candidates, which ``candidates.pxd`` then checks exactly.
+"""Running a searcher that proposes candidates, which ``checking.pxi`` then checks exactly.
 
 Its structure holds the original vectors, under 2**31 of them, as the array ``vectors``.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin.io import mapped
 from nearkin.kinds.index.vectors import METRICS
-from nearkin_plugins.kernels.rows import dtype_code, metric_code
-
-#: What a kernel hands to ``checker_start``.
-Job: TypeAlias = tuple[Any, ...]
 
 _CHUNK = 64
+_MOST_COPIED = 1 << 29
+_SINGLE, _DOUBLE, _ROW = map(np.dtype, ("float32", "float64", "int64"))
+
+
+class CandidateSearch(Protocol):
+    """The compiled class that a kernel derives from the one in ``checking.pxi``."""
+
+    def answer(
+        self,
+        problem: nk.SearchProblem,
+        budget: int,
+        distances: Array,
+        rows: Array,
+        start: int,
+        stop: int,
+    ) -> int:
+        """Answer queries from ``start`` on, for a short while; return the number of the next."""
+
+
+#: Makes one thread's search of a structure.
+Opener = Callable[[nk.Structure], CandidateSearch]
 
 
 def accepts(problem: nk.IndexProblem, metrics: tuple[str, ...] = METRICS) -> bool | str:
@@ -26,39 +45,39 @@ def accepts(problem: nk.IndexProblem, metrics: tuple[str, ...] = METRICS) -> boo
     return len(problem.vectors) < 2**31 or "it takes under 2**31 vectors"
 
 
-def workspace(count: int) -> tuple[Array, Array]:
-    """Return a clear bit for each of ``count`` places, and room to queue them all."""
-    return np.zeros(count // 64 + 1, np.uint64), np.empty(count + 1, np.int32)
+def _answer_some(
+    problem: nk.SearchProblem,
+    context: nk.Context,
+    opener: Opener,
+    budget: int,
+    distances: Array,
+    rows: Array,
+    start: int,
+    stop: int,
+) -> None:
+    idle = problem.structure.cache.setdefault(opener, [])
+    try:
+        search = idle.pop()
+    except IndexError:
+        search = opener(problem.structure)
+    while (start := search.answer(problem, budget, distances, rows, start, stop)) < stop:
+        context.check()
+    idle.append(search)
 
 
 def answer(
-    problem: nk.SearchProblem, context: nk.Context, kernel: Callable[..., int], *arguments: Any
+    problem: nk.SearchProblem, context: nk.Context, opener: Opener, budget: int
 ) -> tuple[Array, Array]:
-    """Return the distances and rows that ``kernel(job, *arguments)`` finds.
-
-    The kernel answers some of the job's queries, and returns the number of the next one.
-    """
-    structure, queries = problem.structure, problem.queries
-    vectors = structure.arrays["vectors"]
-    distances = np.empty((len(queries), problem.k))
-    rows = np.empty((len(queries), problem.k), np.int64)
-    codes = metric_code(structure.metric), dtype_code(vectors), dtype_code(queries)
-    idle = structure.cache.setdefault("workspaces", [])
-
-    def work(start: int, stop: int) -> None:
-        try:
-            space = idle.pop()
-        except IndexError:
-            space = workspace(structure.count)
-        job = vectors, queries, problem.allowed, distances, rows, *space, *codes
-        while (start := kernel((*job, problem.max_distance, start, stop), *arguments)) < stop:
-            context.check()
-        idle.append(space)
-
-    if len(queries) <= _CHUNK:
-        work(0, len(queries))
+    """Return the distances and rows found within a budget, whose unit is the kernel's own."""
+    count = len(problem.queries)
+    wide = problem.queries.itemsize == 8 or problem.structure.dtype == "float64"
+    distances = np.empty((count, problem.k), _DOUBLE if wide else _SINGLE)
+    rows = np.empty((count, problem.k), _ROW)
+    if count <= _CHUNK:
+        _answer_some(problem, context, opener, budget, distances, rows, 0, count)
     else:
-        context.map_chunks(work, len(queries), _CHUNK)
+        work = functools.partial(_answer_some, problem, context, opener, budget, distances, rows)
+        context.map_chunks(work, count, _CHUNK, "searching")
     return distances, rows
 
 
@@ -92,6 +111,25 @@ def stored(vectors: Array, context: nk.Context, order: Array | None = None) -> A
 
     context.map_chunks(fill, len(copy), 1 + (1 << 21) // vectors.shape[1])
     return copy
+
+
+def resident(structure: nk.Structure, *names: str) -> dict[str, Array]:
+    """Return the structure's arrays, with the named ones laid out for reading at random.
+
+    A loaded array may straddle cache lines and lie in small pages, which nearly halves the speed.
+    So it is copied once, unless it is large enough that staying mapped matters more.
+    """
+    if "resident" not in structure.cache:
+        arrays = dict(structure.arrays)
+        for name in names:
+            array = arrays[name]
+            awkward = array.ctypes.data % 64 or mapped.is_mapped(array)
+            if awkward and array.nbytes <= _MOST_COPIED:
+                arrays[name] = aligned_empty(array.shape, array.dtype)
+                arrays[name][...] = array
+        structure.cache["resident"] = arrays
+    found: dict[str, Array] = structure.cache["resident"]
+    return found
 
 
 def vectors(structure: nk.Structure, rows: Array) -> Array:

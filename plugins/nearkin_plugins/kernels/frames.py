@@ -10,12 +10,20 @@ import nearkin as nk
 from nearkin.arrays import Array
 
 
+def lengths(vectors: Array) -> Array:
+    """Return the lengths of float64 vectors, even where their squares overflow or vanish."""
+    with np.errstate(all="ignore"):
+        found: Array = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        extreme = ~((found > 1e-140) & (found < 1e140))
+        found[extreme] = np.hypot.reduce(vectors[extreme], axis=1, initial=0)
+    return found
+
+
 def as_compared(vectors: Array, metric: str) -> Array:
     """Return the vectors in float64, and under cosine at unit length; zero vectors stay zero."""
     wide = vectors.astype(np.float64)
     if metric == "cosine":
-        wide /= np.maximum(np.abs(wide).max(axis=1, keepdims=True), 1e-300)
-        wide /= np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300)
+        wide /= np.maximum(lengths(wide), 1e-300)[:, None]
     return wide
 
 
@@ -36,7 +44,7 @@ def neighbor_distance(problem: nk.IndexProblem, context: nk.Context) -> float:
 
     It is Euclidean, between unit vectors under cosine, unless the metric is l1.
     """
-    metric = "l2" if problem.metric == "dot" else problem.metric
+    metric = problem.metric
     index = nk.build_index(problem.vectors, metric, method="exact", context=context)
     found = index.search(sample(problem.vectors, 48, context), 11, context=context).distances
     distances = np.where(np.isfinite(found), found, 0).max(axis=1).astype(np.float64)

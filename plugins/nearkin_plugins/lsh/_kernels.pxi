@@ -1,18 +1,13 @@
 # Hashing, filling tables and probing them. tables.py describes the layout.
 
 from libc.math cimport floorf
-from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from nearkin.simd.buffers cimport any_data, f32_data, f64_data, i32_data
-from nearkin.simd.vector cimport lowest_bit, prefetch
+from nearkin.simd.buffers cimport f32_data
+from nearkin.simd.vector cimport lowest_bit
 
-from nearkin_plugins.kernels.candidates cimport (
-    Checker, check_queue, checker_start, enqueue, finish_query, next_query
-)
-from nearkin_plugins.kernels.distances cimport dot_f32, item_size
 from nearkin_plugins.kernels.frames cimport to_frame
 
-import numpy as np
+include "nearkin_plugins/kernels/checking.pxi"
 
 
 cdef enum:
@@ -108,7 +103,7 @@ cdef struct Tables:
     int32_t flips[MOST_TABLES][MOST_BITS]  # each bit of a key, the least certain first
 
 
-cdef void _rank_bits(const Hashes* hashes, Tables* tables) noexcept nogil:
+cdef void _rank_bits(Hashes* hashes, Tables* tables) noexcept nogil:
     cdef int64_t table, bit, at
     cdef const float* margins
     cdef int32_t* flips
@@ -161,22 +156,23 @@ cdef void _propose(
                     return
 
 
-def search(tuple job, int64_t checks, tuple functions, probes, starts, rows):
-    """Answer some of the job's queries, and return the number of the next."""
-    cdef Checker checker
+cdef class TableSearch(CandidateSearch):
     cdef Hashes hashes
     cdef Tables tables
-    checker_start(&checker, job)
-    _scratch = _read_hashes(&hashes, functions, checker.dimension)
-    tables.starts, tables.rows = i32_data(starts), i32_data(rows)
-    tables.probes, tables.probe_count = i32_data(probes), len(probes)
-    with nogil:
-        while next_query(&checker):
-            if checks < checker.count:
-                _hash(&hashes, checker.query, checker.query_dtype)
-                if hashes.positions == NULL:
-                    _rank_bits(&hashes, &tables)
-                _propose(&hashes, &tables, &checker, checks)
-            check_queue(&checker)
-            finish_query(&checker)
-    return checker.number
+    cdef object probes, scratch
+
+    def __init__(self, structure, tuple functions, probes):
+        cdef Tables* tables = &self.tables
+        CandidateSearch.__init__(self, structure, "vectors")
+        self.probes = probes
+        self.scratch = _read_hashes(&self.hashes, functions, structure.dimension)
+        tables.starts, tables.rows = i32_data(self.arrays["starts"]), i32_data(self.arrays["rows"])
+        tables.probes, tables.probe_count = i32_data(probes), len(probes)
+
+    cdef void find(self, int64_t checks) noexcept nogil:
+        if checks < self.checker.count:
+            _hash(&self.hashes, self.checker.query, self.checker.query_dtype)
+            if self.hashes.positions == NULL:
+                _rank_bits(&self.hashes, &self.tables)
+            _propose(&self.hashes, &self.tables, &self.checker, checks)
+        check_queue(&self.checker)

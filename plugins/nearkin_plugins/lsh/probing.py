@@ -33,13 +33,14 @@ def probe_sequence(bits: int, ranked: bool) -> Array:
     return masks
 
 
+def _open(structure: nk.Structure) -> candidates.CandidateSearch:
+    functions = tables.hashing(structure.metric, structure.arrays, structure.metadata)
+    probes = probe_sequence(functions[0].shape[1], structure.metric != "hamming")
+    return _kernels.TableSearch(structure, functions, probes)
+
+
 def search(
     problem: nk.SearchProblem, options: MultiProbe, context: nk.Context
 ) -> tuple[Array, Array]:
     """Return the distances and rows of the nearest vectors in the buckets visited."""
-    structure = problem.structure
-    functions = tables.hashing(structure.metric, structure.arrays, structure.metadata)
-    probes = probe_sequence(functions[0].shape[1], structure.metric != "hamming")
-    checks = candidates.budget(problem, options.checks)
-    buckets = structure.arrays["starts"], structure.arrays["rows"]
-    return candidates.answer(problem, context, _kernels.search, checks, functions, probes, *buckets)
+    return candidates.answer(problem, context, _open, candidates.budget(problem, options.checks))

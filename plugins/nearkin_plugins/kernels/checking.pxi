@@ -1,17 +1,10 @@
 # What searchers that propose candidates have in common: a queue that takes each candidate once,
-# and the exact check that keeps the best k. candidates.py makes the `job` that sets this up.
-#
-#     checker_start(&checker, job)
-#     with nogil:
-#         while next_query(&checker):
-#             ... enqueue(&checker, place) ...
-#             check_queue(&checker)
-#             finish_query(&checker)
-#     return checker.number
+# and the exact check that keeps the best k. A kernel includes this file and subclasses
+# CandidateSearch, which candidates.py runs.
 #
 # A *place* is a position in the stored vectors. It is the row too, unless `rows` is set.
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
@@ -24,10 +17,16 @@ from nearkin_plugins.kernels.distances cimport (
     squared_l2_bytes, squared_l2_f32
 )
 
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin_plugins.kernels.candidates import resident
+from nearkin_plugins.kernels.rows import dtype_code, metric_code
+
 
 cdef enum:
     _WORK_PER_CALL = 1 << 25  # bytes of vectors read before Python gets a turn
-    _AHEAD = 12
+    _AHEAD = 16
 
 cdef enum:  # quick ways to rule a candidate out
     _NO_SIEVE, _BITS, _BYTES_L2, _FLOATS_L2, _FLOATS_ANGLE
@@ -38,54 +37,17 @@ cdef struct Checker:
     const uint8_t* allowed
     int64_t count, dimension, size  # the size of a vector, in bytes
     int dtype, query_dtype, metric, sieve
+    bint wide  # whether distances are reported in float64
+    bint overflowed
     double max_distance
-    const char* queries
     const char* query
     float query_square
-    int64_t number, stop, work
-    double* distances
-    int64_t* found
+    int64_t own_row  # of the query, or -1
+    int64_t work
     TopK top
     uint64_t* seen  # a bit for each place, all clear between queries
     int32_t* queue  # the places whose bits are set
     int64_t queued
-
-
-cdef inline int checker_start(Checker* checker, tuple job) except -1:
-    vectors, queries, allowed, distances, found, seen, queue = job[:7]
-    checker.metric, checker.dtype, checker.query_dtype, checker.max_distance = job[7:11]
-    checker.number, checker.stop = job[11:]
-    checker.vectors, checker.queries = <char*>any_data(vectors), <char*>any_data(queries)
-    checker.allowed, checker.rows = u8_data(allowed), NULL
-    checker.distances, checker.found = f64_data(distances), i64_data(found)
-    checker.seen, checker.queue = u64_data(seen), i32_data(queue)
-    checker.count, checker.dimension = vectors.shape
-    checker.size = checker.dimension * item_size(checker.dtype)
-    checker.top.k = found.shape[1]
-    checker.work = checker.queued = 0
-    checker.sieve = _BITS if checker.metric == HAMMING else _NO_SIEVE
-    if checker.dtype == checker.query_dtype == UINT8 and checker.metric == L2:
-        checker.sieve = _BYTES_L2
-    elif checker.dtype == checker.query_dtype == FLOAT32 and checker.metric == L2:
-        checker.sieve = _FLOATS_L2
-    elif checker.dtype == checker.query_dtype == FLOAT32 and checker.metric in (COSINE, DOT):
-        checker.sieve = _FLOATS_ANGLE
-    return 0
-
-
-cdef inline bint next_query(Checker* checker) noexcept nogil:
-    """Begin another query, unless all are done or it is time to return to Python."""
-    cdef int64_t n = checker.dimension, first = checker.number * checker.top.k
-    if checker.number >= checker.stop or checker.work > _WORK_PER_CALL:
-        return False
-    checker.query = checker.queries + checker.number * n * item_size(checker.query_dtype)
-    if checker.sieve == _FLOATS_ANGLE:
-        checker.query_square = dot_f32(<const float*>checker.query, <const float*>checker.query, n)
-    topk_start(
-        &checker.top, checker.distances + first, checker.found + first, checker.top.k,
-        checker.max_distance,
-    )
-    return True
 
 
 cdef inline void fetch(const char* start, int64_t size) noexcept nogil:
@@ -101,8 +63,13 @@ cdef inline bint first_sight(uint64_t* seen, int32_t place) noexcept nogil:
     return (word & bit) == 0
 
 
-cdef inline void forget(uint64_t* seen, const int32_t* queue, int64_t queued) noexcept nogil:
+cdef inline void forget(
+    uint64_t* seen, int64_t count, const int32_t* queue, int64_t queued
+) noexcept nogil:
     cdef int64_t at
+    if queued > count >> 8:
+        memset(seen, 0, (count + 7) >> 3)
+        return
     for at in range(queued):
         seen[queue[at] >> 6] = 0
 
@@ -149,8 +116,9 @@ cdef inline void _offer(Checker* checker, int64_t place) noexcept nogil:
         checker.metric, checker.vectors + place * checker.size, checker.dtype, checker.query,
         checker.query_dtype, checker.dimension,
     )
-    if checker.dtype != FLOAT64 and checker.query_dtype != FLOAT64:
-        exact = <float>exact  # as it will be reported
+    if not checker.wide:
+        exact = <float>exact
+    checker.overflowed |= exact != exact
     topk_offer(&checker.top, exact, row)
 
 
@@ -181,12 +149,93 @@ cdef inline void check_queue(Checker* checker) noexcept nogil:
         check(checker, checker.queue[at])
 
 
-cdef inline void finish_query(Checker* checker) noexcept nogil:
-    topk_finish(&checker.top)
-    if checker.queued > checker.count >> 8:
-        memset(checker.seen, 0, (checker.count + 7) >> 3)
-    else:
-        forget(checker.seen, checker.queue, checker.queued)
+cdef inline int _sieve_for(const Checker* checker) noexcept nogil:
+    if checker.metric == HAMMING:
+        return _BITS
+    if checker.dtype == checker.query_dtype == UINT8 and checker.metric == L2:
+        return _BYTES_L2
+    if checker.dtype == checker.query_dtype == FLOAT32 and checker.metric == L2:
+        return _FLOATS_L2
+    if checker.dtype == checker.query_dtype == FLOAT32 and checker.metric in (COSINE, DOT):
+        return _FLOATS_ANGLE
+    return _NO_SIEVE
+
+
+cdef inline void _start_query(Checker* checker, const char* query, int64_t* rows) noexcept nogil:
+    checker.query = query
+    if checker.sieve == _FLOATS_ANGLE:
+        checker.query_square = dot_f32(<const float*>query, <const float*>query, checker.dimension)
+    topk_start(&checker.top, checker.top.distances, rows, checker.top.k, checker.max_distance)
+
+
+cdef inline void _finish_query(Checker* checker, void* distances, int64_t first) noexcept nogil:
+    cdef TopK* top = &checker.top
+    cdef int64_t at
+    topk_finish(top)
+    for at in range(top.k):
+        checker.overflowed |= top.rows[at] >= 0 and fabs(top.distances[at]) == INFINITY
+        if checker.wide:
+            (<double*>distances)[first + at] = top.distances[at]
+        else:
+            (<float*>distances)[first + at] = <float>top.distances[at]
+    forget(checker.seen, checker.count, checker.queue, checker.queued)
     checker.work += (checker.queued + 64) * (checker.size + 64)
     checker.queued = 0
-    checker.number += 1
+
+
+cdef class CandidateSearch:
+    """One thread's view of a structure, with its scratch memory. It is kept between calls."""
+
+    cdef Checker checker
+    cdef object arrays, seen, queue, best, query_type
+
+    def __init__(self, structure, *read_at_random):
+        cdef Checker* checker = &self.checker
+        self.arrays = resident(structure, *read_at_random)
+        vectors = self.arrays["vectors"]
+        self.seen = np.zeros(len(vectors) // 64 + 1, np.uint64)
+        self.queue = np.empty(len(vectors) + 1, np.int32)
+        checker.vectors = <const char*>any_data(vectors)
+        checker.seen, checker.queue = u64_data(self.seen), i32_data(self.queue)
+        checker.metric, checker.dtype = metric_code(structure.metric), dtype_code(vectors)
+        checker.count, checker.dimension = vectors.shape
+        checker.size = checker.dimension * item_size(checker.dtype)
+
+    cdef void find(self, int64_t budget) noexcept nogil:
+        """Check the candidates for `checker.query`."""
+        check_all(&self.checker)
+
+    cdef int _read_problem(self, problem, queries) except -1:
+        cdef Checker* checker = &self.checker
+        cdef int64_t k = problem.k
+        if k != checker.top.k:
+            self.best = np.empty(k)
+            checker.top.distances, checker.top.k = f64_data(self.best), k
+        if queries.dtype is not self.query_type:
+            checker.query_dtype, self.query_type = dtype_code(queries), queries.dtype
+            checker.wide = checker.dtype == FLOAT64 or checker.query_dtype == FLOAT64
+            checker.sieve = _sieve_for(checker)
+        checker.allowed, checker.max_distance = u8_data(problem.allowed), problem.max_distance
+        checker.work = 0
+        return 0
+
+    def answer(self, problem, int64_t budget, distances, rows, int64_t start, int64_t stop):
+        """Answer queries from `start` on, for a short while; return the number of the next."""
+        cdef Checker* checker = &self.checker
+        queries = problem.queries
+        self._read_problem(problem, queries)
+        cdef const char* given = <const char*>any_data(queries)
+        cdef const int64_t* own_rows = i64_data(problem.own_rows)
+        cdef void* out = any_data(distances)
+        cdef int64_t* found = <int64_t*>any_data(rows)
+        cdef int64_t query_size = checker.dimension * item_size(checker.query_dtype)
+        with nogil:
+            while start < stop and checker.work < _WORK_PER_CALL:
+                checker.own_row = -1 if own_rows == NULL else own_rows[start]
+                _start_query(checker, given + start * query_size, found + start * checker.top.k)
+                self.find(budget)
+                _finish_query(checker, out, start * checker.top.k)
+                start += 1
+        if checker.overflowed:
+            raise InputError("a distance is too large to report; scale the vectors")
+        return start
