@@ -90,12 +90,12 @@ class Engine:
         max_distance: float,
         allowed: Array | None,
         context: Context,
-        own_rows: Array | None = None,
+        hidden: Array | None = None,
     ) -> tuple[Array, Array]:
         """Run the searcher, with k held to the count, and check the shape of its answer."""
         count = self.structure.count
         shape = (len(queries), k if k < count else count)
-        problem = SearchProblem(self.structure, queries, shape[1], max_distance, allowed, own_rows)
+        problem = SearchProblem(self.structure, queries, shape[1], max_distance, allowed, hidden)
         distances, rows = self.searcher.run(problem, context, tuple)
         if distances.shape != shape or rows.shape != shape:
             name = self.searcher.name

@@ -163,7 +163,9 @@ class Snapshot:
 
 def _run_builder(builder: Selection, problem: IndexProblem, context: Context) -> Structure:
     """Run a builder, and cut any tie between its arrays and memory that the caller may change."""
-    if not (problem.vectors.flags.c_contiguous or getattr(builder.method, "streams", False)):
+    method = builder.method
+    assert isinstance(method, Builder)
+    if not (problem.vectors.flags.c_contiguous or method.streams):
         packed = problem.replace(vectors=as_array(problem.vectors, "vectors"))
         return builder.run(packed, context, Structure)
     structure = builder.run(problem, context, Structure)

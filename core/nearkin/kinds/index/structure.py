@@ -113,10 +113,10 @@ class SearchProblem:
     allowed
         None, or one bool for each row: only those set may be returned. A budget should count
         allowed rows alone, so that recall holds.
-    own_rows
-        Set only by tuning, when the queries are rows of the structure: each query's row. It is
-        never allowed. A searcher that walks from row to row must not step on it either, since its
-        links would give the answer away.
+    hidden
+        Set only by tuning, when the queries are rows of the structure: one bool for each row, set
+        for those rows and their near-copies. They are never allowed. A searcher that walks from
+        row to row must not step on them either, since their links would give the answer away.
     """
 
     structure: Structure
@@ -124,6 +124,7 @@ class SearchProblem:
     k: int
     max_distance: float = math.inf
     allowed: Array | None = attrs.field(default=None, repr=False)
+    hidden: Array | None = attrs.field(default=None, repr=False)
     own_rows: Array | None = attrs.field(default=None, repr=False)
 
 

@@ -2,11 +2,14 @@
 
 Rows of the index make queries that are too easy: each is in the index, and often its near-copies
 are too, such as one corner in other photos of the same object. So a row that serves as a query is
-hidden, and its nearest few with it.
+hidden, with its nearest few and any others that are far nearer than the rest. Searchers spend more
+when rows are disallowed, so the queries go in folds, each of which hides only a small share.
 """
 
+import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -15,12 +18,17 @@ from nearkin.arrays import Array
 from nearkin.context import Context
 from nearkin.kinds.index.part import Engine, select_searcher
 from nearkin.kinds.index.structure import Structure, merge_neighbors
-from nearkin.kinds.index.vectors import as_like
+from nearkin.kinds.index.vectors import Metric, as_like
 from nearkin.method import Builder, Searcher, resolve
 
 _QUERIES = 1000
 _MOST_GIVEN_QUERIES = 2000
+_MOST_ANSWERS = 1 << 22
 _HIDDEN_NEIGHBORS = 3
+# A near-copy is under this share of the distance to the last of so many neighbours.
+_COPY_SHARE = 0.4
+_MOST_COPIES = 40
+_HIDDEN_SHARE = 0.01
 _BLOCK_BYTES = 1 << 25
 #: Recall on other queries should be no further than this under the one asked for.
 TOLERANCE = 0.01
@@ -49,15 +57,33 @@ def _true_neighbors(
     return merge_neighbors(best, len(queries), k)
 
 
+def _near_copies(distances: Array, metric: Metric) -> Array:
+    """Return which of the neighbours of some rows to hide. Each row is among its own."""
+    hidden = np.broadcast_to(np.arange(distances.shape[1]) <= _HIDDEN_NEIGHBORS, distances.shape)
+    if metric == "dot":
+        return hidden
+    usual = distances[:, :_MOST_COPIES][:, -1:]
+    share = _COPY_SHARE**2 if metric == "cosine" else _COPY_SHARE  # 1 - cos grows as a square.
+    return np.asarray(hidden | ((distances < share * usual) & np.isfinite(usual)))
+
+
+class _Fold(NamedTuple):
+    """A run of the queries, and the rows that their searches may return or must not see."""
+
+    start: int
+    stop: int
+    allowed: Array | None
+    hidden: Array | None = None
+
+
 @attrs.frozen(eq=False)
 class Exam:
-    """Queries with their true distances and rows, and the rows that searches may return."""
+    """Queries with their true distances and rows."""
 
     queries: Array
     distances: Array
     rows: Array
-    allowed: Array | None
-    own_rows: Array | None
+    folds: list[_Fold]
 
     @classmethod
     def of(
@@ -72,34 +98,47 @@ class Exam:
         """Return an exam on the given queries, or else on a sample of the rows."""
         rng = np.random.default_rng(context.seed)
         count = like.count if alive is None else int(np.count_nonzero(alive))
+        most = max(1, _MOST_ANSWERS // min(k, count))
         if queries is not None:
-            queries = queries[rng.permutation(len(queries))[:_MOST_GIVEN_QUERIES]]
-            k = max(1, min(k, count))
-            return cls(
-                queries, *_true_neighbors(read, like, alive, queries, k, context), alive, None
-            )
+            queries = queries[rng.permutation(len(queries))[: min(_MOST_GIVEN_QUERIES, most)]]
+            truth = _true_neighbors(read, like, alive, queries, min(k, count), context)
+            return cls(queries, *truth, [_Fold(0, len(queries), alive)])
         k = max(1, min(k, count // 2))
-        own = rng.choice(count, min(_QUERIES, count // 16), replace=False)
+        own = rng.choice(count, min(_QUERIES, count // 4, most), replace=False)
         own = own if alive is None else np.flatnonzero(alive)[own]
-        if not len(own):
-            return cls(own, np.empty((0, k)), np.empty((0, k), np.int64), alive, own)
+        if count <= _MOST_COPIES:
+            return cls(own[:0], np.empty((0, k)), np.empty((0, k), np.int64), [])
         queries = read(np.sort(own))[np.argsort(np.argsort(own))]
         queries = as_like(queries, "vectors", like.metric, like.dimension, like.dtype)
-        depth = k + k // 2 + 2 * _HIDDEN_NEIGHBORS + 4  # Other queries hide some rows too.
+        depth = _MOST_COPIES + k + k // 8  # Other queries hide some rows too.
         distances, rows = _true_neighbors(read, like, alive, queries, depth, context)
-        allowed = np.ones(like.count, bool) if alive is None else alive.copy()
-        allowed[own] = allowed[rows[:, : _HIDDEN_NEIGHBORS + 1]] = False
-        usable = allowed[rows] & (rows >= 0)
+        copies, usable = _near_copies(distances, like.metric), rows >= 0
+        numbers = copies.sum(axis=1).cumsum() // max(_HIDDEN_SHARE * count, _MOST_COPIES)
+        masks = []
+        for number in np.unique(numbers):
+            fold = numbers == number
+            hidden = np.zeros(like.count, bool)
+            hidden[own[fold]] = hidden[rows[fold][copies[fold]]] = True
+            usable[fold] &= ~hidden[rows[fold]]
+            masks.append((~hidden if alive is None else alive & ~hidden, hidden))
         enough = usable.sum(axis=1) >= k
+        stops = numbers[enough].searchsorted(np.unique(numbers), "right").tolist()
         first = np.argsort(~usable, axis=1, kind="stable")[:, :k]
         distances, rows = (np.take_along_axis(a, first, 1)[enough] for a in (distances, rows))
-        return cls(queries[enough], distances, rows, allowed, own[enough])
+        folds = [_Fold(*run, *pair) for run, pair in zip(itertools.pairwise([0, *stops]), masks)]
+        return cls(queries[enough], distances, rows, folds)
 
     def answers(self, engine: Engine, part: slice, context: Context) -> tuple[Array, Array]:
         """Return what an engine finds for some of the queries."""
-        own = None if self.own_rows is None else self.own_rows[part]
-        k = self.rows.shape[1]
-        return engine.search(self.queries[part], k, math.inf, self.allowed, context, own)
+        first, last, _ = part.indices(len(self.queries))
+        k, found = self.rows.shape[1], []
+        for start, stop, allowed, hidden in self.folds:
+            if len(queries := self.queries[max(start, first) : min(stop, last)]):
+                found.append(engine.search(queries, k, math.inf, allowed, context, hidden))
+        if len(found) == 1:
+            return found[0]
+        distances, rows = map(np.concatenate, zip(*found))
+        return distances, rows
 
     def scores(self, distances: Array, rows: Array, part: slice) -> Array:
         """Return the recall of each answer. A tie with the last true neighbour counts."""
