@@ -85,7 +85,7 @@ class LookUp:
 
 def _suits(problem: "nk.IndexProblem") -> float:
     # Other indexes are faster, but copy the vectors into memory.
-    return 100 if problem.recall is not None and problem.vectors.nbytes >= _LARGE_FILE else 0
+    return 3.75 if problem.recall is not None and problem.vectors.nbytes >= _LARGE_FILE else 0
 
 
 @nk.hookimpl
@@ -100,6 +100,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             f"{__name__}.build:build",
             PQ,
             summary="A few bytes a vector, scanned in full.",
+            streams=True,
             **shared,
         ),
         nk.Builder(
@@ -108,6 +109,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             IVFPQ,
             summary="A few bytes a vector, in lists: for more vectors than fit in memory.",
             suits=_suits,
+            streams=True,
             **shared,
         ),
     ]

@@ -82,7 +82,9 @@ def encode(residuals, directions, float extra, panels, norms, zeros, scratch, ou
             for row in range(rows):
                 at = first + row
                 for part in range(size):
-                    codes[at * size + part] = _cheapest(costs + row * table + part * WORDS, NULL, 0, 0)
+                    codes[at * size + part] = _cheapest(
+                        costs + row * table + part * WORDS, NULL, 0, 0
+                    )
                 # The panels hold -2 times the codewords, so errors are doubled here.
                 _descend(
                     costs + row * table, along + row * table,

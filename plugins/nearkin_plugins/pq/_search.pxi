@@ -33,7 +33,7 @@ cdef class Reader:
     cdef int metric, dtype
     cdef const char* vectors
     cdef int64_t vector_step, width
-    cdef double coarsest_step
+    cdef double scale, coarsest_step
 
     def __init__(
         self, int metric, mean, double scale, decoder, centroids, book, double coarsest_step,
@@ -46,7 +46,11 @@ cdef class Reader:
         self.centroids = _matrices(centroids[0], centroids[1])
         self.book = _matrices(book[0], book[1])
         self.width = self.centroids.depth
-        self.frame = Frame(f64_data(mean), scale, metric != L2, len(mean), self.width)
+        self.scale = scale
+        # Under dot, only the direction of a query matters.
+        self.frame = Frame(
+            f64_data(mean), 1 if metric == DOT else scale, metric != L2, len(mean), self.width
+        )
         if decoder is not None:
             self.decoder = _matrices(decoder[0], decoder[1])
             self.width = self.decoder.width
@@ -132,15 +136,15 @@ cdef class Reader:
 
         In the frame, a score lacks the query's squared `length`; or under dot, is doubled.
         """
-        cdef double score, scale = self.frame.scale
+        cdef double score, scale = self.scale
         cdef int64_t at
         for at in range(shortlist.size):
             if self.metric == DOT:
-                score = shortlist.distances[at] / (2 * scale * scale) / unit
+                score = shortlist.distances[at] / (2 * scale) / unit if unit else 0
             else:
                 score = sqrt(max(0, shortlist.distances[at] + length)) / scale
                 if self.metric == COSINE:
-                    score = min(2, score * score / 2)
+                    score = min(2, score * score / 2) if unit else 1
             topk_offer(top, score, shortlist.rows[at])
 
     def search(

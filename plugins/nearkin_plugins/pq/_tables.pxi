@@ -77,11 +77,13 @@ cdef void _multiply(
             column += PANEL
 
 
-cdef inline double _unit_scale(const void* vector, int dtype, const float* narrow, int64_t n) noexcept nogil:
-    """One over the vector's length; 1 if it has none."""
+cdef inline double _unit_scale(
+    const void* vector, int dtype, const float* narrow, int64_t n
+) noexcept nogil:
+    """One over the vector's length; 0 if it has none."""
     cdef const double* wide = <const double*>vector
     cdef double squared = dot(wide, wide, n) if dtype == FLOAT64 else dot(narrow, narrow, n)
-    return 1 / sqrt(squared) if 0 < squared < INFINITY else 1
+    return 1 / sqrt(squared) if 0 < squared < INFINITY else 0
 
 
 cdef inline double _center(
@@ -121,8 +123,9 @@ def multiply(vectors, panels, offsets, out):
     cdef const float* x = f32_data(vectors)
     cdef float* target = f32_data(out)
     cdef int64_t first = 0, count = len(vectors), step = vectors.shape[1]
-    cdef int64_t width = matrices.parts * matrices.width
+    cdef int64_t width = matrices.parts * matrices.width, rows
     with nogil:
         while first < count:
-            _multiply(&matrices, x + first * step, step, min(32, count - first), target + first * width)
+            rows = min(32, count - first)
+            _multiply(&matrices, x + first * step, step, rows, target + first * width)
             first += 32

@@ -92,6 +92,8 @@ def _coded(
             kept = decoded(book.decode(codes))
             biases = 2 * np.einsum("ij,ij->i", centroids, kept) + squares(kept)
             biases += _ERROR_SHARE * squares(np.subtract(residuals, kept, out=kept))
+            if model.frame.metric == "cosine":  # A zero vector is as far as one at right angles.
+                biases[~vectors[part].any(axis=1)] += model.frame.scale**2
         return _Entries(codes, labels[part], (rows + first_row).astype(np.uint32), biases)
 
     with context.task("Coding", len(vectors)) as task:
