@@ -59,7 +59,7 @@ cdef char* carve(Scan* scan, char* memory, int64_t queries) noexcept nogil:
     cdef Panel* panel = &scan.panel
     cdef int64_t code_bytes = max(scan.base.space.padded, 4 * panel.words), i
     cdef int64_t starts = scan.base.space.padded // SEGMENT
-    cdef int64_t slots = scan.base.capacity + BLOCK_ROWS
+    cdef int64_t slots = scan.base.capacity + RUN + BLOCK_ROWS
     cdef bint filling = memory != NULL
     if scan.base.space.form != UNCODED:
         panel.groups = <uint8_t*>take(&memory, panel.most_rows // LANES32 * panel.group_bytes)
@@ -118,7 +118,10 @@ cdef int64_t scan_panel_once(
     for i in range(taken, min(count, taken + width)):
         v.prefetch(waiting[i].code)
         v.prefetch(waiting[i].code + 64)
-        v.prefetch(waiting[i].starts)
+        v.prefetch(waiting[i].scores + waiting[i].size)
+        v.prefetch(waiting[i].places + waiting[i].size)
+        if not WIDE:
+            v.prefetch(waiting[i].starts)
     for i in range(taken if tiled else 0):
         memcpy(scan.tile_codes + i * code_bytes, queries[i].code, code_bytes)
     while at < rows:
@@ -142,7 +145,7 @@ cdef int64_t scan_panel_once(
         else:
             lows = v.load_f32(panel.lows + i * LANES32)
         if v.bits_i32(v.at_most_f32(lows, v.splat_f32(queries[i].threshold))):
-            collect(&scan.base, queries[i], scores, at, first)
+            collect(&scan.base, queries[i], scores, at, lows, first)
     return taken
 
 
@@ -236,7 +239,8 @@ cdef object open_base(Base* base, coding, int query_dtype, int64_t k):
     base.query_dtype = query_dtype
     base.vector_bytes = base.space.dimension * item_size(base.dtype)
     base.k = k
-    base.capacity = 2 * k + 12
+    # Inexact codes leave more rows in doubt, and it is cheaper to keep them than to settle early.
+    base.capacity = 2 * k + 6 if base.space.error < 0.01 else 5 * k + 16
     base.rows = NULL
     return scratch
 

@@ -10,7 +10,7 @@ cdef enum:
     MOST_QUERIES = QUERIES_IN_REGISTERS + HAS_TILES * (QUERIES_IN_TILES - QUERIES_IN_REGISTERS)
     PANEL_ROWS = 1024 - 768 * HAS_TILES
     PANEL_BYTES = 1 << 17
-    SCORES_STRIDE = PANEL_ROWS + 16  # so that the queries' scores do not share cache sets
+    SCORES_STRIDE = PANEL_ROWS + 80  # room for padding; and queries do not share cache sets
 
 # Each form, and each number of queries, gets a loop of its own by way of these types.
 ctypedef struct Products:

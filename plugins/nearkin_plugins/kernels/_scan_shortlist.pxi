@@ -3,9 +3,12 @@
 # The threshold falls whenever k rows are known to be within some distance: from their scores when
 # the list fills, and from their true distances when thinning it frees too little room.
 
-cdef enum:  # cache lines to prefetch
-    START_OF_ROW = 4
-    WHOLE_ROW = 32
+cdef enum:
+    START_OF_ROW = 128  # bytes to prefetch
+    WHOLE_ROW = 2048
+    MOST_RANKED = 32 + 32 * WIDE
+    RUN = 64  # scores whose verdicts fill one word
+    MOST_RUNS = PANEL_ROWS >> 6
 
 
 cdef struct Base:
@@ -16,16 +19,18 @@ cdef struct Base:
     int64_t vector_bytes
     const int32_t* rows  # of each place; NULL if the same
     int64_t k
-    int64_t capacity  # of a shortlist, which has room for a block more
+    int64_t capacity  # of a shortlist, which has room for a run and a block more
 
 
-cdef inline vf32 lowest_in_lanes(const float* scores, int64_t count) noexcept nogil:
+cdef inline void fold_blocks(const float* scores, int64_t count, float* lows) noexcept nogil:
+    """Find the lowest score at each place within a block."""
     cdef vf32 left = v.splat_f32(INFINITY), right = left
     cdef int64_t i
     for i in range(count // BLOCK_ROWS):
         left = v.min_f32(left, v.load_f32(scores + i * BLOCK_ROWS))
         right = v.min_f32(right, v.load_f32(scores + i * BLOCK_ROWS + LANES32))
-    return v.min_f32(left, right)
+    v.store_f32(lows, left)
+    v.store_f32(lows + LANES32, right)
 
 
 cdef inline float highest_finite(const float* scores, int64_t count) noexcept nogil:
@@ -49,21 +54,41 @@ cdef inline int64_t count_within(const float* scores, int64_t count, float bound
 cdef inline float kth_of_lanes(vf32 x, int64_t k) noexcept nogil:
     cdef vi32 ranks = v.splat_i32(0)
     cdef int turn
-    for turn in range(LANES32):
+    for turn in range(1, LANES32):
         ranks -= v.less_f32(v.permute_f32(x, v.iota_i32() ^ turn), x)
     cdef vi32 early = v.less_i32(ranks, v.splat_i32(<int32_t>k))
     return v.highest_f32(v.select_f32(early, x, v.splat_f32(-INFINITY)))
 
 
+cdef inline float kth_of_few(const float* scores, int64_t count, int64_t k) noexcept nogil:
+    """The highest score with fewer than k below it. Ranking them all takes no branch."""
+    cdef vf32 high = v.splat_f32(-INFINITY), none = high, left, right, other
+    cdef vi32 left_ranks, right_ranks, most = v.splat_i32(<int32_t>k)
+    cdef int64_t block, i
+    for block in range(count // BLOCK_ROWS):
+        left = v.load_f32(scores + block * BLOCK_ROWS)
+        right = v.load_f32(scores + block * BLOCK_ROWS + LANES32)
+        left_ranks = right_ranks = v.splat_i32(0)
+        for i in range(count):
+            other = v.splat_f32(scores[i])
+            left_ranks -= v.less_f32(other, left)
+            right_ranks -= v.less_f32(other, right)
+        high = v.max_f32(high, v.select_f32(v.less_i32(left_ranks, most), left, none))
+        high = v.max_f32(high, v.select_f32(v.less_i32(right_ranks, most), right, none))
+    return v.highest_f32(high)
+
+
 cdef float kth_score(const float* scores, int64_t count, int64_t k) noexcept nogil:
     """A score that k or a few more of these whole blocks are within; infinity if there is none."""
-    cdef vf32 lows = lowest_in_lanes(scores, count)
-    cdef float low = v.lowest_f32(lows), high, middle
+    cdef float lows[BLOCK_ROWS]
+    cdef float low, high, middle
     cdef int64_t within
-    if k == 1:
-        return low
-    if 2 * k <= LANES32:
-        return kth_of_lanes(lows, k)
+    if k <= count <= MOST_RANKED:
+        return kth_of_few(scores, count, k)
+    fold_blocks(scores, count, lows)
+    if 3 * k <= BLOCK_ROWS:
+        return kth_of_few(lows, BLOCK_ROWS, k)
+    low = v.lowest_f32(v.min_f32(v.load_f32(lows), v.load_f32(lows + LANES32)))
     high = highest_finite(scores, count)
     within = count_within(scores, count, high)
     if within < k:
@@ -86,8 +111,12 @@ cdef inline int64_t pad_shortlist(Query* query) noexcept nogil:
 
 cdef float thin(Base* base, Query* query) noexcept nogil:
     """Drop the rows that k others are surely nearer than, and return the score of those k."""
-    cdef float kth = kth_score(query.scores, pad_shortlist(query), base.k), score
-    cdef int64_t i, kept = 0
+    cdef int64_t padded = pad_shortlist(query), i, kept = 0
+    cdef float kth, score
+    if query.size <= LANES32:
+        kth = kth_of_lanes(v.load_f32(query.scores), base.k)
+    else:
+        kth = kth_score(query.scores, padded, base.k)
     tighten(&base.space, query, farthest_at(&base.space, query, kth))
     cdef float threshold = query.threshold
     for i in range(query.size):
@@ -112,10 +141,14 @@ cdef void recheck(Base* base, Query* query, int64_t place) noexcept nogil:
         topk_offer(&query.top, found, row_at(base, place))
 
 
-cdef inline void prefetch_row(Base* base, int64_t place, int64_t most_lines) noexcept nogil:
-    cdef int64_t line
-    for line in range(min(base.vector_bytes // 64 + 1, most_lines)):
-        v.prefetch(base.vectors + place * base.vector_bytes + 64 * line)
+cdef inline void prefetch_row(Base* base, int64_t place, int64_t most_bytes) noexcept nogil:
+    cdef const char* vector = base.vectors + place * base.vector_bytes
+    cdef int64_t size = min(base.vector_bytes, most_bytes), line
+    for line in range((size + 63) // 64):
+        v.prefetch(vector + 64 * line)
+    v.prefetch(vector + size - 1)
+    if base.rows != NULL:
+        v.prefetch(base.rows + place)
 
 
 cdef inline void prefetch_shortlist(Base* base, Query* query) noexcept nogil:
@@ -124,18 +157,37 @@ cdef inline void prefetch_shortlist(Base* base, Query* query) noexcept nogil:
         prefetch_row(base, query.places[i], START_OF_ROW)
 
 
-cdef void settle(Base* base, Query* query, float kth) noexcept nogil:
-    """Empty the shortlist into the results, the likeliest rows first."""
+cdef inline void recheck_all(
+    Base* base, Query* query, const int32_t* places, int64_t count
+) noexcept nogil:
     cdef int64_t i
+    for i in range(count):
+        if i + 2 < count and base.vector_bytes > START_OF_ROW:
+            prefetch_row(base, places[i + 2], WHOLE_ROW)
+        recheck(base, query, places[i])
+
+
+cdef inline int64_t keep_within(Query* query, float highest) noexcept nogil:
+    """Move the rows that score no more than this to the front, and return how many they are."""
+    cdef int64_t i, kept = 0
     for i in range(query.size):
-        if query.scores[i] <= kth:
-            recheck(base, query, query.places[i])
-    for i in range(query.size):
-        if kth < query.scores[i] <= query.threshold:
-            tighten(&base.space, query, in_code_space(&base.space, query, query.top.bound))
-            if query.scores[i] <= query.threshold:
-                recheck(base, query, query.places[i])
+        query.scores[i], query.scores[kept] = query.scores[kept], query.scores[i]
+        query.places[i], query.places[kept] = query.places[kept], query.places[i]
+        kept += query.scores[kept] <= highest
+    return kept
+
+
+cdef void settle(Base* base, Query* query, float kth) noexcept nogil:
+    """Empty the shortlist into the results: first the likeliest rows, which rule out others."""
+    cdef int64_t likeliest = keep_within(query, kth), kept = likeliest, i
+    recheck_all(base, query, query.places, likeliest)
     tighten(&base.space, query, in_code_space(&base.space, query, query.top.bound))
+    for i in range(likeliest, query.size):
+        query.places[kept] = query.places[i]
+        kept += query.scores[i] <= query.threshold
+    if kept > likeliest:
+        recheck_all(base, query, query.places + likeliest, kept - likeliest)
+        tighten(&base.space, query, in_code_space(&base.space, query, query.top.bound))
     query.patience -= query.size
     query.size = 0
     if query.patience < 0:
@@ -148,33 +200,57 @@ cdef void make_room(Base* base, Query* query) noexcept nogil:
         settle(base, query, kth)
 
 
+cdef inline int64_t promising_runs(
+    const float* scores, int64_t count, vf32 threshold, int32_t* starts
+) noexcept nogil:
+    """List the runs that hold a score within the threshold, with no branch to mispredict."""
+    cdef int64_t found = 0, run, i
+    cdef vf32 low
+    for run in range((count + RUN - 1) // RUN):
+        low = v.load_f32(scores + run * RUN)
+        for i in range(1, RUN // LANES32):
+            low = v.min_f32(low, v.load_f32(scores + run * RUN + i * LANES32))
+        starts[found] = <int32_t>(run * RUN)
+        found += v.bits_i32(v.at_most_f32(low, threshold)) != 0
+    return found
+
+
+cdef inline uint64_t verdicts(const float* scores, vf32 threshold) noexcept nogil:
+    cdef uint64_t passed = 0
+    cdef int i
+    for i in range(RUN // LANES32):
+        passed |= v.bits_i32(v.at_most_f32(v.load_f32(scores + i * LANES32), threshold)) << (
+            i * LANES32
+        )
+    return passed
+
+
 cdef void collect(
-    Base* base, Query* query, const float* scores, int64_t count, int64_t first
+    Base* base, Query* query, float* scores, int64_t count, vf32 lows, int64_t first
 ) noexcept nogil:
     """Shortlist the scores within the threshold; they are those of the places from `first`."""
-    cdef int64_t at = 0, i
+    cdef int32_t starts[MOST_RUNS]
+    cdef int64_t runs, run, at, size
     cdef uint64_t passed
-    cdef vf32 threshold
+    cdef float kth
     if query.threshold == FLT_MAX and base.k < count:
-        tighten(&base.space, query, farthest_at(&base.space, query, kth_score(scores, count, base.k)))
-    while at < count:
-        threshold = v.splat_f32(query.threshold)
-        passed = 0
-        for i in range(64 // LANES32):
-            passed |= v.bits_i32(
-                v.at_most_f32(v.load_f32(scores + at + i * LANES32), threshold)
-            ) << (i * LANES32)
-        if count - at < 64:
-            passed &= (<uint64_t>1 << (count - at)) - 1
+        kth = kth_of_lanes(lows, base.k) if 3 * base.k <= LANES32 else kth_score(scores, count, base.k)
+        tighten(&base.space, query, farthest_at(&base.space, query, kth))
+    for at in range(RUN // LANES32 - 2):
+        v.store_f32(scores + count + at * LANES32, v.splat_f32(INFINITY))
+    runs = promising_runs(scores, count, v.splat_f32(query.threshold), starts)
+    for run in range(runs):
+        passed = verdicts(scores + starts[run], v.splat_f32(query.threshold))
+        size = query.size
         while passed:
-            i = at + v.lowest_bit(passed)
+            at = starts[run] + v.lowest_bit(passed)
             passed &= passed - 1
-            query.scores[query.size] = scores[i]
-            query.places[query.size] = <int32_t>(first + i)
-            query.size += 1
-            if query.size == base.capacity:
-                make_room(base, query)
-        at += 64
+            query.scores[size] = scores[at]
+            query.places[size] = <int32_t>(first + at)
+            size += 1
+        query.size = size
+        if size >= base.capacity:
+            make_room(base, query)
 
 
 cdef void drop_worst(Query* query) noexcept nogil:

@@ -230,6 +230,25 @@ cdef inline double _sum_of_bytes(
     return l1_bytes(a, b, n) if metric == L1 else dot_bytes(a, b, n)
 
 
+cdef inline double _cosine_terms(
+    const float* a, const float* b, int64_t n, double* aa, double* bb
+) noexcept nogil:
+    """The dot product and both squared lengths, in one pass."""
+    cdef vf64 products = v.splat_f64(0), a_squares = products, b_squares = products, x, y
+    cdef int64_t whole = n - n % LANES64, i
+    for i in range(whole // LANES64):
+        x = v.load_f32_f64(a + i * LANES64)
+        y = v.load_f32_f64(b + i * LANES64)
+        products += x * y
+        a_squares += x * x
+        b_squares += y * y
+    a += whole
+    b += whole
+    aa[0] = v.sum_f64(a_squares) + dot(a, a, n - whole)
+    bb[0] = v.sum_f64(b_squares) + dot(b, b, n - whole)
+    return v.sum_f64(products) + dot(a, b, n - whole)
+
+
 cdef inline double _sum_of_widened(
     int metric, const char* a, int a_dtype, const char* b, int b_dtype, int64_t n
 ) noexcept nogil:
@@ -323,6 +342,9 @@ cdef inline double distance(
     cdef double total, aa, bb
     if metric == HAMMING:
         return hamming(<const uint8_t*>a, <const uint8_t*>b, n)
+    if metric == COSINE and a_dtype == b_dtype == FLOAT32:
+        total = _cosine_terms(<const float*>a, <const float*>b, n, &aa, &bb)
+        return _cosine(total, aa, bb)
     total = sum_of_terms(metric, a, a_dtype, b, b_dtype, n)
     if metric == L1:
         return total
