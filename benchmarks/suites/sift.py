@@ -42,8 +42,8 @@ def _race(images, rounds):
 
 def _from_opencv(keypoints, descriptors):
     roots = 512 * np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True))
-    points = np.array([keypoint.pt for keypoint in keypoints]) - 0.25  # its known bias
-    return nk.Features(points, np.rint(roots).clip(0, 255).astype(np.uint8))
+    features = nk.Features.from_opencv(keypoints, np.rint(roots).clip(0, 255))
+    return features.replace(points=features.points - 0.25)  # its known bias
 
 
 def _correct_matches(features):

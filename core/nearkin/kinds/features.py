@@ -1,5 +1,6 @@
 """Extractors: from an image to its keypoints and their descriptors."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import attrs
@@ -10,7 +11,7 @@ from nearkin import dispatch
 from nearkin.arrays import Array, as_array, as_numbers
 from nearkin.context import Context
 from nearkin.dispatch import Choice, Role
-from nearkin.errors import InputError
+from nearkin.errors import InputError, import_extra
 from nearkin.io import saved
 from nearkin.io.files import PathLike
 from nearkin.io.images import ImageLike, as_image, as_mask, to_grey
@@ -98,6 +99,48 @@ class Features(Record):
         """Return the keypoints at the given rows, or where a mask is set."""
         chosen: dict[str, Any] = {n: a[np.asarray(rows)] for n, a in self._arrays().items()}
         return attrs.evolve(self, **chosen)
+
+    @classmethod
+    def from_opencv(
+        cls,
+        keypoints: Sequence[Any],
+        descriptors: ArrayLike | None,
+        metric: Metric | None = None,
+        image_size: tuple[int, int] | None = None,
+    ) -> "Features":
+        """Return the features for what an OpenCV detector's ``detectAndCompute`` gave.
+
+        Parameters
+        ----------
+        keypoints, descriptors
+            ``cv2.KeyPoint`` objects, and their (n, dimension) array, which is None if n is 0.
+        metric
+            By default OpenCV's own rule: ``"hamming"`` for uint8, and else ``"l2"``.
+        """
+        try:
+            fields = [(*k.pt, k.size, k.angle, k.response) for k in keypoints]
+        except (AttributeError, TypeError) as error:
+            raise InputError(f"keypoints is not a sequence of cv2.KeyPoint: {error}") from error
+        if descriptors is None and not fields:
+            descriptors = np.empty((0, 1), np.uint8 if metric == "hamming" else np.float32)
+        array = as_numbers(descriptors, "descriptors")  # type: ignore[arg-type]
+        table = np.array(fields, np.float32).reshape(-1, 5)
+        sizes, degrees, scores = table[:, 2:].T
+        # OpenCV marks a keypoint that has no angle with -1.
+        angles = np.radians((degrees + 180) % 360 - 180) if np.any(degrees != -1) else None
+        metric = metric or ("hamming" if array.dtype == np.uint8 else "l2")
+        return cls(table[:, :2], array, metric, image_size, sizes / 2, angles, scores)
+
+    def to_opencv(self) -> tuple[list[Any], Array]:
+        """Return ``cv2.KeyPoint`` objects, and descriptors: uint8 if bits, and else float32."""
+        cv2 = import_extra("cv2", "opencv")
+        table = np.empty((len(self), 5))
+        table[:, :2] = self.points
+        table[:, 2] = 1 if self.scales is None else 2 * self.scales
+        table[:, 3] = -1 if self.angles is None else np.degrees(self.angles) % 360
+        table[:, 4] = 0 if self.scores is None else self.scores
+        descriptors = self.descriptors.astype(np.uint8 if self.metric == "hamming" else np.float32)
+        return [cv2.KeyPoint(*row) for row in table.tolist()], descriptors
 
     def save(self, path: PathLike) -> None:
         """Write the features to one file, for :func:`nearkin.load`."""

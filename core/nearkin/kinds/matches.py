@@ -19,6 +19,13 @@ from nearkin.record import Record
 MatcherChoice = Annotated[Choice, Role("matchers")]
 
 
+def _fitted(side: Features | ArrayLike, other: Features | ArrayLike) -> Features | ArrayLike:
+    """Give features with no keypoints the other side's form, since their own may be a guess."""
+    if isinstance(side, Features) and isinstance(other, Features) and not len(side):
+        return side.replace(descriptors=other.descriptors[:0], metric=other.metric)
+    return side
+
+
 @attrs.frozen(eq=False, repr=False)
 class MatchProblem(Record):
     """Two sets of descriptors of one dimension, either of which may be empty.
@@ -44,6 +51,8 @@ class MatchProblem(Record):
         cls, a: Features | ArrayLike, b: Features | ArrayLike, metric: Metric | None = None
     ) -> "MatchProblem":
         """Return the checked problem for two sets of features or arrays of descriptors."""
+        a = _fitted(a, b)
+        b = _fitted(b, a)
         features = [side if isinstance(side, Features) else None for side in (a, b)]
         metrics = {side.metric for side in features if side is not None}
         chosen = as_metric(metric or min(metrics, default="l2"))
