@@ -1,0 +1,157 @@
+"""Batches of queries, and k-means.
+
+Each contestant answers one batch for 10 neighbours: 4,000 descriptors of other objects, or 2,000
+embeddings of lines from other files. nearkin is `build_index(base, recall=...)`, which never sees a
+query, and so mostly lands above the recall asked for. Each peer gets the least search breadth that
+reaches just that recall on the timed queries themselves, in each of a few configurations, and the
+fastest counts. Conversion of a peer's input to float32 is not timed. faiss's fast-scan is
+`IVF1024,PQ64x4fs,RFlat`. It and SymphonyQG take ORB as 256 columns of 0 and 1; faiss's binary lists
+race too. On embeddings the peers are faiss (fast-scan, HNSW), ScaNN and hnswlib. Building includes
+our tuning, and not the peer's. k-means runs 10 rounds on both sides, and its error is the mean
+squared distance from every vector to its nearest centroid. As for exact search, the BLAS in faiss is
+given its best kernels.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+import nearkin as nk
+from benchmarks import batch_peers as peers
+from benchmarks import blas, harness, vectors
+from benchmarks.harness import US, Row
+
+PEERS = ("faiss-cpu", "rabitqlib", "scann", "hnswlib", "opencv-contrib-python-headless")
+
+_BATCH = 4000
+
+
+def _compare(
+    name: str, work: str, recall: float, rivals: Mapping[str, peers.Peer], floor: float
+) -> Row:
+    data = getattr(vectors, name)()
+    queries, index = data.queries[:_BATCH], _index(name, recall)
+    contestants = {US: lambda: index.search(queries).indices}
+    for rival, peer in rivals.items():
+        search = functools.partial(
+            peer, queries if "binary" in rival else peers.as_floats(data, queries)
+        )
+        breadth = peers.breadth_for(f"{name} {rival}", search, data, recall)
+        if breadth < 512:
+            contestants[rival] = functools.partial(search, breadth)
+    heats = harness.race(contestants, rounds=1, warm_up=False)
+    best = min(heats.keys() - {US}, key=lambda rival: heats[rival].seconds)
+    timings = harness.race({US: contestants[US], best: contestants[best]}, 3, warm_up=False)
+    ours, theirs = (data.recall(timing.result) for timing in timings.values())
+    speed = len(queries) / timings[US].seconds
+    quality = f"recall {ours:.3f} against {theirs:.3f}; {round(speed, -2):,.0f} queries a second"
+    return harness.speed_row(
+        f"{work}, recall {recall}", timings, floor, quality, ours >= recall - 0.01
+    )
+
+
+@functools.cache
+def _index(name: str, recall: float) -> nk.Index:
+    data = getattr(vectors, name)()
+    return nk.build_index(data.base, data.metric, recall=recall)
+
+
+def _descriptors(name: str, work: str, others: Mapping[str, peers.Peer]) -> Iterator[Row]:
+    for recall, shortlists in {0.9: (2, 3, 5), 0.99: (5, 8)}.items():
+        fast_scan = {
+            f"faiss fast-scan, k_factor {factor}": peers.faiss_lists(name, peers.FAST_SCAN, factor)
+            for factor in shortlists
+        }
+        yield _compare(name, work, recall, {**fast_scan, **others}, 4)
+        yield _compare(name, work, recall, {"SymphonyQG": peers.symphony(name)}, 2)
+
+
+def _sift() -> Iterator[Row]:
+    yield from _descriptors("sift", "200,000 SIFT", {})
+
+
+def _orb() -> Iterator[Row]:
+    binary = {"faiss binary lists": peers.faiss_lists("orb", "BIVF1024")}
+    yield from _descriptors("orb", "200,000 ORB", binary)
+
+
+def _embeddings() -> Iterator[Row]:
+    name = "embeddings"
+    rivals = {
+        "faiss HNSW": peers.faiss_graph(name, "HNSW16,SQ8"),
+        "hnswlib": peers.hnswlib_graph(name),
+    }
+    for factor in (2, 4):
+        kind = "IVF512,PQ192x4fs,RFlat"
+        rivals[f"faiss fast-scan, k_factor {factor}"] = peers.faiss_lists(name, kind, factor)
+        rivals[f"ScaNN, reordering {10 * factor}"] = peers.scann_tree(name, 512, factor)
+    yield _compare(name, "50,000 float32 embeddings of 384 columns", 0.95, rivals, 2)
+
+
+def _building() -> Iterator[Row]:
+    import faiss  # noqa: F401
+
+    for name in ("sift", "orb"):
+        data = getattr(vectors, name)()
+        contestants = {
+            US: functools.partial(nk.build_index, data.base, data.metric, recall=0.99),
+            "faiss fast-scan": functools.partial(
+                peers.build_faiss, peers.FAST_SCAN, peers.as_floats(data, data.base)
+            ),
+        }
+        timings = harness.race(contestants, rounds=1, warm_up=False)
+        size = timings[US].result.nbytes / len(data.base)
+        work, target = f"200,000 {name.upper()}", "under 200"
+        yield harness.speed_row(f"{work}, building for recall 0.99", timings, 3)
+        yield Row(f"{work}, bytes a vector", f"**{size:.0f}**", "", target, size < 200)
+
+
+def _kmeans() -> Iterator[Row]:
+    import faiss
+
+    base = vectors.sift().base
+    floats = base.astype(np.float32)
+
+    def theirs() -> object:
+        means = faiss.Kmeans(base.shape[1], 1024, niter=10)
+        means.train(floats)
+        return means.centroids
+
+    contestants = {US: lambda: nk.kmeans(base, 1024, iterations=10).centroids, "faiss": theirs}
+    timings = harness.race(contestants, rounds=1, warm_up=False)
+    ours, peer = (
+        np.square(nk.build_index(timing.result).search(base, 1).distances, dtype=float).mean()
+        for timing in timings.values()
+    )
+    quality = f"error {ours / peer - 1:+.2%}"
+    work = "`kmeans`, 200,000 SIFT, 1,024 centroids"
+    yield harness.speed_row(work, timings, 5, quality, ours <= 1.005 * peer)
+
+
+def bench_sift() -> list[Row]:
+    return blas.rows_of(_sift)
+
+
+def bench_orb() -> list[Row]:
+    return blas.rows_of(_orb)
+
+
+def bench_embeddings() -> list[Row]:
+    return blas.rows_of(_embeddings)
+
+
+def bench_building() -> list[Row]:
+    return blas.rows_of(_building)
+
+
+def bench_kmeans() -> list[Row]:
+    return blas.rows_of(_kmeans)
+
+
+def bench_threads() -> Iterator[Row]:
+    data, index = vectors.sift(), _index("sift", 0.99)
+    yield harness.threads_row(
+        "10,000 SIFT queries at recall 0.99", lambda n: index.search(data.queries, threads=n), 1.7
+    )
+    yield harness.threads_row("`kmeans`", lambda n: nk.kmeans(data.base, 1024, threads=n), 1.7, 2)
