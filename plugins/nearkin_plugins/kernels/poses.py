@@ -20,3 +20,10 @@ def poses_of(features: nk.Features) -> Array:
         octaves = np.log2(features.scales.clip(1e-9))
         poses[:, 1] = np.rint(octaves * _STEPS_IN_OCTAVE + _UNIT_SCALE).clip(0, 255)
     return poses
+
+
+def changes(before: Array, after: Array) -> Array:
+    """Return float32 (n, 2): the turn in radians, from 0 to 2 pi, and the zoom in octaves."""
+    steps = after.astype(np.float32) - before
+    steps[:, 0] %= _STEPS_IN_TURN
+    return steps * np.array([2 * np.pi / _STEPS_IN_TURN, 1 / _STEPS_IN_OCTAVE], np.float32)
