@@ -75,10 +75,17 @@ from nearkin.pipeline.pipeline import Pipeline as Pipeline
 from nearkin.progress import Progress as Progress
 from nearkin.registry import register as register
 from nearkin.storage import load as load
+from nearkin_plugins.bilateral.job import bilateral as bilateral
 from nearkin_plugins.graph_jobs.files import read_points as read_points
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
 from nearkin_plugins.kernels.projection import project as project
+from nearkin_plugins.nl_means.job import estimate_noise as estimate_noise
+from nearkin_plugins.nl_means.job import nl_means as nl_means
+from nearkin_plugins.parts.detection import Detection as Detection
+from nearkin_plugins.parts.model import PartModel as PartModel
+from nearkin_plugins.parts.model import find_parts as find_parts
+from nearkin_plugins.stereo.job import stereo as stereo
 from nearkin_plugins.vectors.compare import IndexComparison as IndexComparison
 from nearkin_plugins.vectors.compare import compare_indexes as compare_indexes
 from nearkin_plugins.vectors.steps import add_vectors as add_vectors
@@ -87,14 +94,17 @@ from nearkin_plugins.vectors.steps import search_index as search_index
 from nearkin_plugins.vectors.steps import search_radius as search_radius
 from nearkin_plugins.vectors.steps import tune_index as tune_index
 
+grid_mrf = MRF.grid
+mrf = MRF
+part_model = PartModel
+read_mrf = MRF.read
+truncated = Truncated
+dense_crf = DenseCRF.from_image
 problem_from_affinity = GraphProblem.from_affinity
 problem_from_graphs = GraphProblem.from_graphs
 problem_from_points = GraphProblem.from_points
 problem_from_qap = GraphProblem.from_qap
 read_graph_problem = GraphProblem.read
-from nearkin_plugins.bilateral.job import bilateral as bilateral
-from nearkin_plugins.nl_means.job import estimate_noise as estimate_noise
-from nearkin_plugins.nl_means.job import nl_means as nl_means
 
 __version__: str
 

@@ -1,6 +1,7 @@
 """Filters: from positions to the sums of values under the weights ``exp(-|p - q|^2 / 2)``."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import attrs
@@ -75,8 +76,8 @@ class FilterProblem(Record):
 class Filter(Record):
     """A Gaussian filter, built once and applied to many sets of values.
 
-    A method returns a subclass that defines :meth:`sums`, and :meth:`means` too if it can do
-    better than the default. Both trust their arguments, which are C-contiguous and not empty.
+    A method returns a subclass that defines :meth:`sums`, and :meth:`means` or :meth:`reader` if it
+    can better the defaults. They trust their arguments, which are C-contiguous and not empty.
 
     Attributes
     ----------
@@ -98,6 +99,17 @@ class Filter(Record):
         sums = np.empty((len(out), counted.shape[1]), np.float32)
         self.sums(counted, sums, context)
         out[:] = to_dtype(sums[:, :-1] / np.maximum(sums[:, -1:], np.float32(1e-35)), out.dtype)
+
+    def reader(self, values: Array, scales: Array, context: Context) -> Callable[[int, int], Array]:
+        """Return ``read(start, stop)``: those rows of ``scales * sums(scales * values)``.
+
+        This serves iterations, which overwrite ``values`` as they read. The filter has no queries,
+        ``scales`` is float32 (n,), and ``start`` is a multiple of 64. A method may define this to
+        work out only the rows that are asked for, which then stay in the cache.
+        """
+        sums = np.empty_like(values)
+        self.sums(values * scales[:, None], sums, context)
+        return lambda start, stop: sums[start:stop] * scales[start:stop, None]
 
     def apply(
         self,

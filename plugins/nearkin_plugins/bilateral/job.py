@@ -57,7 +57,7 @@ def bilateral(
         In the guide's pixels: one number, or one for each axis. By default 3, or when
         upsampling, the size of one of the image's pixels.
     sigma_color
-        In the guide's own units: one number, or one for each channel. By default an eighth of white.
+        In the guide's own units: one number, or one for each channel. By default white / 8.
     guide
         Whose colours set the weights, if not the image's. If it is larger than the image, the image
         is upsampled to its size.

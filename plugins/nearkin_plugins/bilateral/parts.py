@@ -81,7 +81,7 @@ class Parts:
             yield from self._boxes((*box[:axis], half, *box[axis + 1 :]), colours)
 
     def _with_margin(self, box: Box, array: Array) -> Box:
-        """Return the box of ``array``, at either size, that has weight within a box of the result."""
+        """Return the box of ``array``, at either size, that has weight in a box of the result."""
         sides = []
         for side, step, full, size in zip(box, self.units.steps, self.out.shape, array.shape):
             margin = MARGIN / step if step * full > MARGIN else full

@@ -6,8 +6,10 @@ import nearkin as nk
 from nearkin.arrays import Array
 
 _PATCH_SIZE = 5
-# Below the coarsest level, a search that stays near its start keeps the field coherent.
-_LOCAL_SEARCH = {"method": "patchmatch", "rounds": 2, "radius": 2}
+# Fine levels search near their start, which keeps the field coherent. The rest search everywhere,
+# so that a small object which the coarsest level misses can still be found.
+_FINE_SEARCHES = [{"rounds": 2, "radius": 1}, {"rounds": 3, "radius": 4}]
+_COARSE_SEARCH = {"rounds": 4}
 _FAINT_GRADIENT = 5.0
 _GRADIENT_WEIGHT = 60.0
 _COLOUR_WEIGHT = 0.4
@@ -32,20 +34,24 @@ def doubled(array: Array, shape: tuple[int, ...]) -> Array:
 def match(sources: list[Array], targets: list[Array], context: nk.Context) -> nk.Field:
     """Return the matches at the first level of two pyramids, valid where both directions agree."""
 
-    def search(job: tuple[Array, Array, nk.Field | None]) -> nk.Field:
-        a, b, coarse = job
+    def search(job: tuple[int, Array, Array, nk.Field | None]) -> nk.Field:
+        level, a, b, coarse = job
+        is_fine = coarse is not None and level < len(_FINE_SEARCHES)
         return nk.match_patches(
             a,
             b,
             patch_size=_PATCH_SIZE,
             start=None if coarse is None else doubled(2 * coarse.offsets, a.shape),
-            method="patchmatch" if coarse is None else _LOCAL_SEARCH,
+            method={
+                "method": "patchmatch",
+                **(_FINE_SEARCHES[level] if is_fine else _COARSE_SEARCH),
+            },
             context=context,
         )
 
     forward = backward = None
-    for frames in zip(sources[::-1], targets[::-1]):
-        a, b = context.map(_features, frames)
-        forward, backward = context.map(search, [(a, b, forward), (b, a, backward)])
+    for level in reversed(range(len(sources))):
+        a, b = context.map(_features, (sources[level], targets[level]))
+        forward, backward = context.map(search, [(level, a, b, forward), (level, b, a, backward)])
     assert forward is not None and backward is not None
     return forward.cross_check(backward)

@@ -1,16 +1,5 @@
 from nearkin.arrays import Array
-from nearkin_plugins.meanfield.solver import Term
-
-SITES: int
-LANES: int
 
 def update(
-    unary: Array,
-    terms: list[Term],
-    start: int,
-    stop: int,
-    first: bool,
-    scratch: Array,
-    labels: Array,
-    marginals: Array | None,
+    messages: list[Array], weights: Array, unary: Array, beliefs: Array, labels: Array
 ) -> float: ...

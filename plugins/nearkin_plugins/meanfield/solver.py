@@ -1,67 +1,68 @@
 """The rounds of mean-field inference: filter the beliefs, then take a softmax at every site."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
 import nearkin as nk
 from nearkin import dispatch
-from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin.arrays import Array, require_memory
 from nearkin.kinds.dense_crf import Kernel
 from nearkin.kinds.mrf import InferenceProblem
 from nearkin_plugins.meanfield import MeanField, _kernels
 
 _ROUNDS = 5
 _VALUES_AT_ONCE = 1 << 16
+_ANY_LATTICE_FITS = 1 << 21  # sites; past this, a small sigma would make it too large
 _HIGHEST_COST = np.float32(1e30)
+
+Reader = Callable[[int, int], Array]
 
 
 @attrs.frozen
 class Term:
-    """A kernel at work: ``inputs`` are the beliefs times ``scales``, filtered into ``messages``."""
+    """A kernel, with its filter and the factor that each site brings to it."""
 
     kernel: Kernel
     filter: nk.Filter
     scales: Array
-    inputs: Array
-    messages: Array
+
+    def reader(self, beliefs: Array, context: nk.Context) -> Reader:
+        """Return what gives the messages into a range of sites."""
+        return self.filter.reader(beliefs, self.scales, context)
 
 
 class TwoLabels:
     """Beliefs as one number for each site: the probability of label 1 less that of label 0."""
 
     def __init__(self, unary: Array, terms: list[Term], context: nk.Context) -> None:
-        self.terms = terms
-        self.evidence = np.minimum(unary[:, 0], _HIGHEST_COST)
-        self.evidence -= np.minimum(unary[:, 1], _HIGHEST_COST)
-        self.odds = self.evidence.copy()
-        self.beliefs = np.zeros_like(self.odds)
+        self.unary = unary
+        self.odds = np.empty(len(unary), np.float32)
+        self.beliefs = np.zeros((len(unary), 1), np.float32)
         self.gains = []
+        self.biases = []
         for term in terms:
             table = term.kernel.compatibility
             # What label 1 costs over label 0, next to a 0 and next to a 1.
             by_zero, by_one = (1, -1) if table is None else table[1] - table[0]
             self.gains.append(np.float32(term.kernel.weight * (by_zero - by_one) / 2))
             if bias := np.float32(term.kernel.weight * (by_zero + by_one) / 2):
-                term.filter.sums(term.scales[:, None], term.messages, context)
-                self.evidence -= bias * term.scales * term.messages[:, 0]
+                self.biases.append(bias * term.reader(self.beliefs + 1, context)(0, len(unary)))
 
-    def update(self, start: int, stop: int, first: bool) -> float:
+    def update(self, readers: list[Reader], start: int, stop: int) -> float:
         """Update a range of sites, and return the largest change in a probability."""
-        odds = self.odds[start:stop]
-        if not first:
-            odds[:] = self.evidence[start:stop]
-            for term, gain in zip(self.terms, self.gains):
-                message = term.messages[start:stop, 0]
-                message *= term.scales[start:stop]
-                message *= gain
-                odds += message
+        costs = np.minimum(self.unary[start:stop], _HIGHEST_COST)
+        odds = np.subtract(costs[:, 0], costs[:, 1], out=self.odds[start:stop])[:, None]
+        for read, gain in zip(readers, self.gains):
+            odds += gain * read(start, stop)
+        for bias in self.biases if readers else ():
+            odds -= bias[start:stop]
         beliefs = np.tanh(odds / 2)
         change = float(np.abs(beliefs - self.beliefs[start:stop]).max()) / 2
         self.beliefs[start:stop] = beliefs
-        for term in self.terms:
-            np.multiply(beliefs, term.scales[start:stop], out=term.inputs[start:stop, 0])
         return change
 
     def result(self, marginals: bool) -> tuple[Array, Array | None]:
@@ -74,28 +75,28 @@ class TwoLabels:
 
 
 class ManyLabels:
-    """Beliefs as rows padded to whole vectors, held only in the terms' inputs."""
+    """Beliefs as a row of probabilities for each site."""
 
-    def __init__(self, unary: Array, terms: list[Term], width: int, marginals: bool) -> None:
-        self.unary, self.terms, self.width = unary, terms, width
+    def __init__(self, unary: Array, terms: list[Term]) -> None:
+        self.unary = unary
+        self.beliefs = np.zeros(unary.shape, np.float32)
         self.labels = np.empty(len(unary), np.int32)
-        self.marginals = np.empty_like(unary) if marginals else None
+        self.weights = np.array([term.kernel.weight for term in terms], np.float32)
+        tables = (term.kernel.compatibility for term in terms)
+        self.rewards = [None if table is None else -table.astype(np.float32) for table in tables]
 
-    def update(self, start: int, stop: int, first: bool) -> float:
+    def update(self, readers: list[Reader], start: int, stop: int) -> float:
         """Update a range of sites, and return the largest change in a probability."""
-        count = self.unary.shape[1]
-        for term in self.terms:
-            if term.kernel.compatibility is not None and not first:
-                messages = term.messages[start:stop, :count]
-                messages[:] = messages @ -term.kernel.compatibility.astype(np.float32)
-        scratch = aligned_empty((2, _kernels.SITES + 1, self.width), np.float32)
-        return _kernels.update(
-            self.unary, self.terms, start, stop, first, scratch, self.labels, self.marginals
-        )
+        messages = [
+            read(start, stop) if rewards is None else read(start, stop) @ rewards
+            for read, rewards in zip(readers, self.rewards)
+        ]
+        own = (array[start:stop] for array in (self.unary, self.beliefs, self.labels))
+        return _kernels.update(messages, self.weights, *own)
 
     def result(self, marginals: bool) -> tuple[Array, Array | None]:
         """Return the labels and, if wanted, the probabilities."""
-        return self.labels, self.marginals
+        return self.labels, self.beliefs if marginals else None
 
 
 def _single_precision(unary: Array) -> Array:
@@ -108,13 +109,16 @@ def _single_precision(unary: Array) -> Array:
 
 
 def _filter(kernel: Kernel, channels: int, choice: nk.Choice, context: nk.Context) -> nk.Filter:
+    """Return the chosen filter, by preference the paper's, which published weights suit."""
     problem = nk.FilterProblem(kernel.positions, None, kernel.normalize, channels)
-    selection = dispatch.select("filters", choice, problem)
-    if selection.name == "permutohedral":
-        # Published kernel weights were tuned on the paper's lattice.
-        keywords = {"symmetric": False, **dispatch.split("filters", choice, {})[1]}
-        selection = dispatch.select("filters", selection.name, problem, keywords)
-    return selection.run(problem, context, nk.Filter)
+    ranked = dispatch.rank("filters", choice, problem)
+    affordable = ranked if len(kernel.positions) <= _ANY_LATTICE_FITS else ranked[:1]
+    if not any(selection.name == "permutohedral" for selection in affordable):
+        return ranked[0].run(problem, context, nk.Filter)
+    keywords = {"symmetric": False, **dispatch.split("filters", choice, {})[1]}
+    return dispatch.select("filters", "permutohedral", problem, keywords).run(
+        problem, context, nk.Filter
+    )
 
 
 def solve(problem: InferenceProblem, options: MeanField, context: nk.Context) -> nk.Labeling:
@@ -125,32 +129,27 @@ def solve(problem: InferenceProblem, options: MeanField, context: nk.Context) ->
     sites, count = unary.shape
     rounds = _ROUNDS if problem.iterations is None else problem.iterations
     kernels = model.kernels if sites and rounds else ()
-    width = 1 if count == 2 else count + -count % _kernels.LANES
-    require_memory(4 * sites * (2 * width * len(kernels) + 2 * count), "mean-field inference")
+    width = 1 if count == 2 else count
+    require_memory(4 * sites * (count + len(kernels) + 3), "mean-field inference")
+    size = 64 * max(1, _VALUES_AT_ONCE // (64 * width))
 
     def term_of(kernel: Kernel) -> Term:
         built = _filter(kernel, width * min(rounds, 100) + 1, options.filter, context)
-        buffers = (aligned_empty((sites, width), np.float32) for _ in range(2))
-        return Term(kernel, built, kernel.scales(built, context), *buffers)
+        return Term(kernel, built, kernel.scales(built, context))
 
-    def update(first: bool) -> float:
-        size = max(1, _VALUES_AT_ONCE * min(width, 4) // width)
-        return max(context.map_chunks(lambda *r: state.update(*r, first), sites, size), default=0)
+    def update(terms: list[Term]) -> float:
+        readers = [term.reader(state.beliefs, context) for term in terms]
+        changes = context.map_chunks(functools.partial(state.update, readers), sites, size)
+        return max(changes, default=0)
 
     # BLAS is held to one thread, since the chunks already run in parallel.
     with context.pool(), nk.Context(threads=1).blas(), context.task("Mean field", rounds) as task:
         terms = [term_of(kernel) for kernel in kernels]
-        state: TwoLabels | ManyLabels = (
-            TwoLabels(unary, terms, context)
-            if count == 2
-            else ManyLabels(unary, terms, width, problem.marginals)
-        )
-        update(first=True)
+        state = TwoLabels(unary, terms, context) if count == 2 else ManyLabels(unary, terms)
+        update([])
         done, change = 0, math.inf if model.kernels and sites else 0.0
         while done < rounds and change > options.tolerance and not context.expired:
-            for term in terms:
-                term.filter.sums(term.inputs, term.messages, context)
-            change = update(first=False)
+            change = update(terms)
             done += 1
             task.advance()
     labels, marginals = state.result(problem.marginals)

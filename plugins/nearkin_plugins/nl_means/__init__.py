@@ -1,4 +1,4 @@
-"""Non-local means (Buades, Coll and Morel 2005): each pixel is a mean of those with like patches."""
+"""Non-local means (Buades, Coll and Morel 2005): a pixel is a mean of those with like patches."""
 
 import nearkin as nk
 

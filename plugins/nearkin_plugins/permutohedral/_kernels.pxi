@@ -3,6 +3,8 @@
 # Points come in blocks of BLOCK. For each block, `corners` and `weights` hold d + 1 rows of BLOCK
 # numbers: the vertices of each point's simplex, and its barycentric weights, which sum to ONE.
 
+import numpy as np
+
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memset
 from nearkin.simd cimport vector as v
@@ -13,6 +15,7 @@ from nearkin_plugins.kernels.channels cimport Pixels, pixels_of, read_channel, w
 cdef enum:
     BLOCK = 64
     MOST_AXES = 64
+    GROUP = 6  # the sides of a simplex for a colour photo
     FRACTION_BITS = 15
     ONE = 32768
 

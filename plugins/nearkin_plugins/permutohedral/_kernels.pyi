@@ -16,9 +16,17 @@ def merge(table: Array, keys: Array, count: int, new_keys: Array, numbers: Array
 def link(
     table: Array, keys: Array, stride: Array, ahead: Array, behind: Array, start: int, stop: int
 ) -> None: ...
-def splat(piece: Piece, values: Array, scratch: Array, vertices: Array) -> None: ...
+def splat(
+    piece: Piece, values: Array, scales: Array | None, normalize: bool, vertices: Array
+) -> None: ...
 def slice_(
-    piece: Piece, vertices: Array, gain: float, normalize: bool, scratch: Array, out: Array
+    piece: Piece,
+    vertices: Array,
+    gain: float,
+    scales: Array | None,
+    normalize: bool,
+    offset: int,
+    out: Array,
 ) -> None: ...
 def add_rows(rows: Array, numbers: Array, vertices: Array) -> None: ...
 def blur(

@@ -11,8 +11,12 @@ cdef struct Frame:
 cdef inline void locate(
     const Frame* frame, const double* columns, int64_t length, int64_t* cells, int32_t* ranked
 ) noexcept nogil:
-    """Writes the key of each point's cell, and (fraction << 8 | axis) for each axis."""
-    cdef int axis, j, i
+    """Writes the key of each point's cell, and (fraction << 8 | ~axis) for each axis.
+
+    Of equal fractions the first axis comes first, as in the paper. The choice decides which
+    vertices of weight 0 exist, and so where the blur can pass.
+    """
+    cdef int64_t axis, j, i
     cdef const double* row
     cdef int64_t* cell
     cdef vf64 first, second
@@ -35,7 +39,7 @@ cdef inline void locate(
             v.store_i32(
                 ranked + axis * BLOCK + i,
                 (v.evens_i32(<vi32>low, <vi32>high) & v.splat_i32(ONE - 1)) << 8
-                | v.splat_i32(axis),
+                | v.splat_i32(255 - axis),
             )
             cell = cells + frame.word[axis] * BLOCK + i
             v.store_i64(cell, v.load_i64(cell) | whole_part(low) << shift)
@@ -49,7 +53,7 @@ cdef inline vi64 whole_part(vi64 fixed) noexcept nogil:
 
 cdef inline void weigh(int axes, int32_t* ranked, uint16_t* weights) noexcept nogil:
     """Sorts the axes by falling fraction; the gaps between the fractions are the weights."""
-    cdef int i = 0, axis, j
+    cdef int64_t i = 0, axis, j
     cdef vi32 moving, settled
     while i < BLOCK:
         for axis in range(1, axes):
@@ -113,14 +117,14 @@ cdef inline int64_t number_block(
 ) noexcept nogil:
     """Walks each simplex from its cell's corner, one axis at a time."""
     cdef uint64_t key[MOST_AXES]
-    cdef int i, k, w
+    cdef int64_t i, k, w
     for i in range(BLOCK):
         for w in range(words):
             key[w] = cells[w * BLOCK + i]
         corners[i] = number(table, bits, keys, &count, key, words)
         for k in range(axes):
             for w in range(words):
-                key[w] += strides[(ranked[k * BLOCK + i] & 255) * words + w]
+                key[w] += strides[(~ranked[k * BLOCK + i] & 255) * words + w]
             corners[(k + 1) * BLOCK + i] = number(table, bits, keys, &count, key, words)
     return count
 

@@ -11,8 +11,10 @@ A *piece* is a run of points that numbers its own vertices in 16 bits. Pieces ar
 and sliced independently and within the cache, and meet only in the lattice's shared numbering.
 """
 
+import bisect
 import functools
 import math
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -98,33 +100,42 @@ class Lattice(nk.Filter):
             means = self.rescue.apply(values, normalize=True, context=context)
             out[self.strays] = to_dtype(means, out.dtype)
 
+    def reader(
+        self, values: Array, scales: Array, context: nk.Context
+    ) -> Callable[[int, int], Array]:
+        """Splat and blur now, and slice on demand."""
+        vertices = self._spread(values, scales, False, context)
+        starts = [piece.start for piece in self.outputs]
+
+        def read(start: int, stop: int) -> Array:
+            out = np.empty((stop - start, values.shape[1]), np.float32)
+            first, last = bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)
+            for piece in self.outputs[first:last]:
+                _kernels.slice_(piece, vertices, self.gain, scales, False, start, out)
+            return out
+
+        return read
+
     def _filter(self, values: Array, out: Array, normalize: bool, context: nk.Context) -> None:
+        with context.pool():
+            vertices = self._spread(values, None, normalize, context)
+            context.map(
+                lambda piece: _kernels.slice_(piece, vertices, self.gain, None, normalize, 0, out),
+                self.outputs,
+            )
+
+    def _spread(
+        self, values: Array, scales: Array | None, normalize: bool, context: nk.Context
+    ) -> Array:
+        """Return the vertices' values. To normalise, their last channel gathers the weights."""
         width = values.shape[1] + normalize
         if width > 1:
             width += -width % (4 if width <= 4 else _kernels.LANES)
         require_memory(16 * width * self.links.shape[2], "the lattice's values")
-        gain = self.gain / 2 if self.symmetric else self.gain
 
-        def slice_(piece: Piece) -> None:
-            own = _zeros(len(piece.numbers), width)
-            np.take(vertices, piece.numbers, axis=0, out=own, mode="clip")
-            _kernels.slice_(piece, own, gain, normalize, _zeros(_BLOCK, width), out)
-
-        with context.pool():
-            vertices = self._splat(values, width, context)
-            if self.symmetric:
-                backwards = _blurred(vertices, self.links[::-1], context)
-                vertices = _blurred(vertices, self.links, context)
-                vertices += backwards
-            else:
-                vertices = _blurred(vertices, self.links, context)
-            context.map(slice_, self.outputs)
-
-    def _splat(self, values: Array, width: int, context: nk.Context) -> Array:
         def splat(piece: Piece) -> Array:
             own = _zeros(len(piece.numbers), width)
-            # Spare channels hold ones, and so gather the weights.
-            _kernels.splat(piece, values, np.ones((_BLOCK, width), np.float32), own)
+            _kernels.splat(piece, values, scales, normalize, own)
             return own
 
         vertices = _zeros(self.links.shape[2], width)
@@ -133,22 +144,27 @@ class Lattice(nk.Filter):
             pieces = self.inputs[first : first + batch]
             for piece, own in zip(pieces, context.map(splat, pieces)):
                 _kernels.add_rows(own, piece.numbers, vertices)
-        return vertices
+        if not self.symmetric:
+            return _blurred(vertices, self.links, context)
+        both = _blurred(vertices.copy(), self.links[::-1], context)
+        both += _blurred(vertices, self.links, context)
+        return both
 
 
 def _blurred(vertices: Array, links: Array, context: nk.Context) -> Array:
-    target, spare = (aligned_empty(vertices.shape, np.float32) for _ in range(2))
+    """Blur along each direction in turn, using ``vertices`` as scratch."""
+    target = aligned_empty(vertices.shape, np.float32)
     size = max(1, 4 * _VERTICES_AT_ONCE // vertices.shape[1])
     for ahead, behind in links:
         blur = functools.partial(_kernels.blur, vertices, ahead, behind, target)
         context.map_chunks(blur, len(vertices), size)
-        vertices, target, spare = target, spare, target
+        vertices, target = target, vertices
     return vertices
 
 
 def _zeros(rows: int, width: int) -> Array:
     array = aligned_empty((rows, width), np.float32)
-    array.fill(0)
+    array.view(np.uint8).fill(0)  # Only bytes are filled by memset.
     return array
 
 
@@ -279,6 +295,7 @@ def build(problem: nk.FilterProblem, options: Permutohedral, context: nk.Context
     """Return the lattice that the positions and the queries touch."""
     basis = _basis(problem.dimension)
     gain = (2 * math.pi) ** (problem.dimension / 2) * abs(float(np.linalg.det(basis)))
+    gain /= 1 + options.symmetric
     layout = _layout(basis, problem.bounds)
     vertices = _Vertices(layout, context)
 

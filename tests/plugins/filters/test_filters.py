@@ -33,7 +33,7 @@ def plain_lattice(positions, values):
     simplices, table = [], {}
     for point, value in zip(elevated, np.c_[values, np.ones(count)]):
         base = np.rint(point / (d + 1)).astype(int) * (d + 1)
-        rank = np.argsort(np.argsort(base - point)) + base.sum() // (d + 1)
+        rank = np.argsort(np.argsort(base - point, kind="stable")) + base.sum() // (d + 1)
         base -= rank // (d + 1) * (d + 1)
         rank %= d + 1
         gaps = np.diff(np.sort(point - base)) / (d + 1)
@@ -54,6 +54,7 @@ def plain_lattice(positions, values):
 def test_the_lattice_is_the_papers(level, dimension, side):
     positions, values = cloud(70, dimension, 2 if side > 100 else side)
     positions[::2] += side
+    positions[::3, 0] *= dimension == 1  # As in a photo's first column, two fractions then tie.
     found = nk.gaussian_filter(values, positions, method="permutohedral", symmetric=False)
     np.testing.assert_allclose(found, plain_lattice(positions, values), atol=2e-3)
 

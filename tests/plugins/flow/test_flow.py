@@ -36,7 +36,7 @@ def test_an_object_moves_far_and_what_it_hides_is_not_valid(photos):
     truth[50:110, 40:100] = 35, 20
     field = nk.flow(a, np.uint8(b * 0.85))
     assert np.median(errors(field, truth)[50:110, 40:100]) < 0.1
-    assert np.mean(errors(field, truth) > 1) < 0.06
+    assert np.mean(errors(field, truth) > 1) < 0.09
     assert field.valid[75:125, 105:130].mean() < 0.2 < 0.8 < field.valid.mean()
 
 

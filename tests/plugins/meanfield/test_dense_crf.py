@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import nearkin as nk
+from nearkin.kinds.crf_inputs import read_labels
 from nearkin.testing.dense_crf import stripes
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
@@ -147,9 +148,23 @@ def test_tiny_images_work(shape, count):
 
 def test_scribbles_spread_over_a_real_photo(data):
     model = nk.DenseCRF.from_image(data / "crf" / "im1.png", labels=data / "crf" / "anno1.png")
-    exact = nk.infer(model, filter="permutohedral").labels
-    assert np.mean(nk.infer(model).labels == exact) > 0.995
-    assert len(np.unique(exact)) == model.label_count
+    painted = read_labels(data / "crf" / "anno1.png")[0]
+    labels = nk.infer(model).labels
+    assert np.mean((labels == painted)[painted >= 0]) > 0.9
+    assert len(np.unique(labels[painted < 0])) == model.label_count
+
+
+def test_the_papers_lattice_passes_the_messages_at_any_level(level):
+    image, _, rough = stripes(21, 40, 63)
+    model = nk.DenseCRF.from_image(image, labels=rough, confidence=0.3)
+    beliefs = softmax(-model.unary.reshape(-1, 21), axis=1)
+    logits = np.log(beliefs)
+    for kernel in model.kernels:
+        built = nk.build_filter(kernel.positions, method="permutohedral", symmetric=False)
+        scales = built.apply(np.ones((len(beliefs), 1)), normalize=False) ** -0.5
+        logits += kernel.weight * scales * built.apply(scales * beliefs, normalize=False)
+    found = nk.infer(model, iterations=1, marginals=True).marginals
+    np.testing.assert_allclose(found.reshape(-1, 21), softmax(logits, axis=1), atol=1e-4)
 
 
 @pytest.mark.parametrize(
