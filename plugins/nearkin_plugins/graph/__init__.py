@@ -44,6 +44,13 @@ class BeamSearch:
     beam: int = attrs.field(default=64, validator=[ge(1), le(2**62)])
 
 
+def _suits(problem: "nk.IndexProblem") -> float:
+    # Scans share their reading among a batch, and so catch up once it is large for the count.
+    if problem.recall in (None, 1) or problem.batch_size is None:
+        return 0
+    return 3.5 if len(problem.vectors) >= 1000 * problem.batch_size else 0
+
+
 @nk.hookimpl
 def nearkin_index_builders() -> list[nk.Builder]:
     """Offer the graph."""
@@ -54,6 +61,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             Graph,
             summary="A graph of neighbours, the fastest for one query at a time.",
             accepts=f"{__name__}.build:accepts",
+            suits=_suits,
             vectors=f"{__name__}.build:vectors",
             validate=f"{__name__}.build:validate",
         )

@@ -39,9 +39,11 @@ cdef inline int32_t* _links(const Graph* graph, int64_t layer, int64_t node) noe
 
 cdef void _admit_if_allowed(Walk* walk, uint64_t key) noexcept nogil:
     cdef int32_t node = _node_of(key), row = walk.checker.rows[node]
+    if walk.checker.hidden != NULL and walk.checker.hidden[row]:
+        return
     if walk.checker.allowed[row] or walk.copy_starts[node] < walk.copy_starts[node + 1]:
         _insert(&walk.beam, key)
-    elif row != walk.checker.own_row:
+    else:
         _insert_barred(&walk.beam, key)
     _drop_barred_tail(&walk.beam)
 

@@ -35,6 +35,7 @@ cdef struct Checker:
     const char* vectors
     const int32_t* rows
     const uint8_t* allowed
+    const uint8_t* hidden
     int64_t count, dimension, size  # the size of a vector, in bytes
     int dtype, query_dtype, metric, sieve
     bint wide  # whether distances are reported in float64
@@ -42,7 +43,6 @@ cdef struct Checker:
     double max_distance
     const char* query
     float query_square
-    int64_t own_row  # of the query, or -1
     int64_t work
     TopK top
     uint64_t* seen  # a bit for each place, all clear between queries
@@ -216,7 +216,7 @@ cdef class CandidateSearch:
             checker.wide = checker.dtype == FLOAT64 or checker.query_dtype == FLOAT64
             checker.sieve = _sieve_for(checker)
         checker.allowed, checker.max_distance = u8_data(problem.allowed), problem.max_distance
-        checker.work = 0
+        checker.hidden, checker.work = u8_data(problem.hidden), 0
         return 0
 
     def answer(self, problem, int64_t budget, distances, rows, int64_t start, int64_t stop):
@@ -225,13 +225,11 @@ cdef class CandidateSearch:
         queries = problem.queries
         self._read_problem(problem, queries)
         cdef const char* given = <const char*>any_data(queries)
-        cdef const int64_t* own_rows = i64_data(problem.own_rows)
         cdef void* out = any_data(distances)
         cdef int64_t* found = <int64_t*>any_data(rows)
         cdef int64_t query_size = checker.dimension * item_size(checker.query_dtype)
         with nogil:
             while start < stop and checker.work < _WORK_PER_CALL:
-                checker.own_row = -1 if own_rows == NULL else own_rows[start]
                 _start_query(checker, given + start * query_size, found + start * checker.top.k)
                 self.find(budget)
                 _finish_query(checker, out, start * checker.top.k)

@@ -125,7 +125,6 @@ class SearchProblem:
     max_distance: float = math.inf
     allowed: Array | None = attrs.field(default=None, repr=False)
     hidden: Array | None = attrs.field(default=None, repr=False)
-    own_rows: Array | None = attrs.field(default=None, repr=False)
 
 
 class Neighbors(NamedTuple):
