@@ -8,20 +8,23 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.context import Context
-from nearkin.kinds.dense_crf import DenseCRF
 from nearkin.kinds.mrf import (
     MRF,
     InferenceProblem,
     Labeling,
-    Model,
     Potts,
     RobustTruncated,
     Truncated,
     infer,
 )
+from nearkin.testing import dense_crf
 from nearkin.testing.subject import Subject, require
 
 _LOOPS = [[0, 1], [2, 1], [0, 2], [2, 3], [3, 4], [4, 0]]
+
+check_crf_cleans_labels = dense_crf.check_crf_cleans_labels
+check_crf_costs = dense_crf.check_crf_costs
+check_crf_behaves = dense_crf.check_crf_behaves
 
 
 def all_energies(model: MRF) -> Array:
@@ -60,23 +63,22 @@ def _tiny_models(strength: float) -> list[MRF]:
     ]
 
 
-def _speckled(height: int = 6, width: int = 12) -> tuple[Array, list[Model]]:
-    """Return labels in two halves, and models in which lone sites lean the wrong way."""
-    y, x = np.indices((height, width))
-    truth = 2 * (x >= width // 2)
+def _speckled() -> tuple[Array, MRF]:
+    """Return labels in two halves, and a grid in which lone sites lean the wrong way."""
+    y, x = np.indices((6, 12))
+    truth = 2 * (x >= 6)
     unary = 3.0 * (truth[..., None] != np.arange(3))
     unary[(y % 3 == 1) & (x % 3 == 1), 1] = -0.5
-    crf = DenseCRF(unary).with_kernel(np.stack([y, x, 20 * truth], axis=2) / 2, weight=4)
-    return truth, [MRF.grid(unary, Potts(1)), crf]
+    return truth, MRF.grid(unary, Potts(1))
 
 
 def _solved(
     subject: Subject,
-    models: Iterable[Model],
+    models: Iterable[MRF],
     marginals: bool = False,
     iterations: int | None = None,
     time_limit: float | None = None,
-) -> Iterator[tuple[Model, Labeling]]:
+) -> Iterator[tuple[MRF, Labeling]]:
     for model in models:
         problem = InferenceProblem(model, marginals, iterations)
         if subject.accepts(problem):
@@ -85,21 +87,20 @@ def _solved(
             yield model, _checked(model, found)
 
 
-def _checked(model: Model, found: Labeling) -> Labeling:
-    assert isinstance(model, MRF | DenseCRF)
+def _checked(model: MRF, found: Labeling) -> Labeling:
     count = math.prod(model.shape)
     require(found.labels.size == count, f"it gave {found.labels.size} labels for {count} sites")
     require(found.labels.dtype.kind in "iu", "give the labels as integers")
     labels = found.labels.ravel()
-    counts = model.label_counts if isinstance(model, MRF) else model.unary.shape[-1]
+    counts = model.label_counts
     require(((labels >= 0) & (labels < counts)).all(), "a site got a label that it does not have")
     return found.replace(labels=labels.reshape(model.shape), _energy=model)
 
 
 def check_smoothing(subject: Subject) -> None:
     """Neighbours overrule a lone site whose own costs lean the wrong way."""
-    truth, models = _speckled()
-    for _, found in _solved(subject, models):
+    truth, model = _speckled()
+    for _, found in _solved(subject, [model]):
         wrong = np.count_nonzero(found.labels != truth)
         require(
             not wrong, f"{wrong} labels are wrong; minimise the unary and pairwise costs together"
@@ -109,7 +110,6 @@ def check_smoothing(subject: Subject) -> None:
 def check_weak_coupling(subject: Subject) -> None:
     """Where the sites hardly interact, the optimum is found, for every form of cost."""
     for model, found in _solved(subject, _tiny_models(0.05)):
-        assert isinstance(model, MRF)
         least = all_energies(model).min()
         require(
             found.energy <= least + 1e-6,
@@ -130,7 +130,6 @@ def check_bound(subject: Subject) -> None:
     for model, found in itertools.chain(
         _solved(subject, models), _solved(subject, models, iterations=1)
     ):
-        assert isinstance(model, MRF)
         least = all_energies(model).min()
         require(
             found.bound is None or found.bound <= least + 1e-6,
@@ -141,11 +140,8 @@ def check_bound(subject: Subject) -> None:
 def check_hard_constraints(subject: Subject) -> None:
     """Infinite and huge costs, and evidence, are respected."""
     unary, chain = np.tile([0.0, 1, 2], (5, 1)), [[0, 1], [1, 2], [2, 3], [3, 4]]
-    models: list[Model] = [
-        MRF(unary, chain, np.diag([cost] * 3), evidence={0: 2}) for cost in (np.inf, 1e9)
-    ]
-    forbidding = DenseCRF([[0, 9], [0, 9], [np.inf, 9]]).with_kernel([0, 0.1, 0.2], weight=3)
-    for _, found in _solved(subject, [*models, forbidding]):
+    models = [MRF(unary, chain, np.diag([cost] * 3), evidence={0: 2}) for cost in (np.inf, 1e9)]
+    for _, found in _solved(subject, models):
         require(found.energy < 1e6, "it broke a hard constraint that is easy to keep")
 
 
@@ -161,19 +157,15 @@ def check_awkward_models(subject: Subject) -> None:
         MRF.grid(np.eye(2, dtype=np.float32)[None], Potts(0.1)),
     ]
     for model, found in _solved(subject, models):
-        assert isinstance(model, MRF)
         require(
             math.isclose(found.energy, all_energies(model).min()),
             f"it missed the optimum of a trivial model, {model}",
         )
-    for _, found in _solved(subject, [DenseCRF([[4, 1, 2]]), DenseCRF(np.zeros((0, 2)))]):
-        require((found.labels == 1).all(), "with no kernels, give each site its cheapest label")
 
 
 def check_marginals(subject: Subject) -> None:
     """Marginals are probabilities, in proportion to exp(-energy)."""
-    for model, found in _solved(subject, [*_tiny_models(0.1), *_speckled(4, 6)[1]], marginals=True):
-        assert isinstance(model, MRF | DenseCRF)
+    for model, found in _solved(subject, _tiny_models(0.1), marginals=True):
         require(
             found.marginals is not None and found.marginals.size == model.unary.size,
             "give (n, L) marginals when problem.marginals is set, or decline such problems",
@@ -184,14 +176,13 @@ def check_marginals(subject: Subject) -> None:
             "each site's marginals must be 0 or more, and sum to 1",
         )
         require(not marginals[np.isinf(model.unary)].any(), "give a forbidden label no probability")
-        if isinstance(model, MRF) and len(model.unary) < 8:
-            error = abs(marginals - true_marginals(model)).max()
-            require(error < 0.04, f"its marginals are off by {error:.2f} on an easy model")
+        error = abs(marginals - true_marginals(model)).max()
+        require(error < 0.04, f"its marginals are off by {error:.2f} on an easy model")
 
 
 def check_limits(subject: Subject) -> None:
     """With no rounds or no time it still gives labels, and it never runs more rounds than asked."""
-    models = [*_tiny_models(2), *_speckled()[1]]
+    models = [*_tiny_models(2), _speckled()[1]]
     list(_solved(subject, models, time_limit=0))
     for most in (0, 2):
         for _, found in _solved(subject, models, iterations=most):
@@ -200,6 +191,6 @@ def check_limits(subject: Subject) -> None:
 
 def check_behaviour(subject: Subject) -> None:
     """It is repeatable on any thread count, and leaves its model alone."""
-    for model in (*_tiny_models(2), *_speckled()[1]):
+    for model in (*_tiny_models(2), _speckled()[1]):
         if subject.accepts(InferenceProblem(model)):
             subject.behaves(lambda c, m=model: infer(m, method=subject.choice, context=c), model)  # type: ignore[misc]

@@ -9,7 +9,7 @@ import nearkin as nk
 from nearkin.arrays import Array
 
 #: A part that looks less like itself than this is better taken for hidden.
-LEAST_LIKENESS = 0.3
+LEAST_LIKENESS = 0.45
 _SCALE_SLACK = math.log(1.4)
 _STRETCH = 0.12
 

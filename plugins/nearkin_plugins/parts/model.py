@@ -182,7 +182,10 @@ class PartModel(Record):
         model = layout.mrf_over(candidates, likenesses, centres, slacks, math.radians(self.bend))
         result = nk.infer(model, method=solver, context=context)
 
-        placed, likeness = np.full((len(sizes), 2), np.nan * 1j), np.full(len(sizes), np.nan)
+        placed, likeness = (
+            np.full((len(sizes), 2), complex(np.nan, np.nan)),
+            np.full(len(sizes), np.nan),
+        )
         for part in np.flatnonzero(result.labels):
             label = result.labels[part] - 1
             placed[part], likeness[part] = candidates[part][label], likenesses[part][label]

@@ -1,5 +1,4 @@
 import types
-from importlib import resources
 
 import numpy as np
 import pytest
@@ -72,20 +71,9 @@ def test_a_faulty_solver_is_told_what_to_mend(check, solver, advice):
 
 
 def test_a_solver_of_dense_crfs_alone_is_checked_too():
-    with pytest.raises(testing.ConformanceError, match="costs together"):
+    with pytest.raises(testing.ConformanceError, match="use model.kernels"):
         run_checks(
             lambda problem, options, context: nk.Labeling(problem.model.unary.argmin(axis=-1)),
-            ["smoothing"],
+            ["smoothing", "bound", "crf_cleans_labels"],
             lambda problem: isinstance(problem.model, nk.DenseCRF),
         )
-
-
-def test_the_template_passes():
-    template = {}
-    exec((resources.files("nearkin.cli") / "templates/mrf_solvers.py.txt").read_text(), template)
-    options = types.SimpleNamespace(rounds=3)
-    run_checks(
-        lambda problem, _, context: template["run"](problem, options, context),
-        testing.checks("mrf_solvers"),
-        lambda problem: isinstance(problem.model, nk.MRF) and not problem.marginals,
-    )

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.arrays import Array, require_memory
 from nearkin.context import Context
 from nearkin.kinds.mrf import MRF, Pairwise, RobustTruncated, Truncated
+from nearkin.kinds.mrf.costs import weighted
 from nearkin_plugins.kernels.mrf import _kernels
 from nearkin_plugins.kernels.mrf.structure import with_plain_weights
 
@@ -143,8 +144,14 @@ class Network:
     @functools.cached_property
     def scale(self) -> float:
         """A typical difference between costs, against which tolerances are measured."""
+        edges = np.arange(0, len(self.weights), len(self.weights) // 32 | 1)[:, None]
+        labels = np.arange(min(self.label_count, 64))
+        rows = self.model.pairwise.at(edges, edges % self.label_count, labels)
         steps = np.zeros(0)
-        for costs in (self.unary[:: self.unary.size // 4096 | 1], self.pairs.costs.ravel()[:4096]):
+        for costs in (
+            self.unary[:: self.unary.size // 4096 | 1],
+            weighted(self.weights[edges], rows),
+        ):
             steps = np.append(steps, np.abs(np.diff(costs[np.isfinite(costs)])))
         steps = np.sort(steps[steps > 0])
         return float(steps[len(steps) // 4]) if len(steps) else 1.0

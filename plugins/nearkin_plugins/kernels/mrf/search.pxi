@@ -46,7 +46,8 @@ cdef int _propagate(Network* net, Search* search, int64_t start) except -1 nogil
             for label in range(size_of(net, other)):
                 if search.room[label] == INFINITY and search.domains[place + label] == 0:
                     _kill(search, place + label)
-            search.work += work_of(net, half)
+            # The budget must not depend on the costs' form, or the labels would too.
+            search.work += 20 + 4 * (size_of(net, node) + size_of(net, other))
             spend(net, work_of(net, half))
             if search.trail_length > before and not search.queued[other]:
                 search.queued[other] = True
