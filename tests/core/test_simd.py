@@ -56,6 +56,10 @@ CASES = {
     "exp_f32(a)": ("f32 f32 f32", lambda a, b: np.exp(a.astype(float))),
     "log_f32(abs_f32(a))": ("f32 f32 f32", lambda a, b: np.log(abs(a.astype(float)))),
     "gather_f32(p, b & 3)": ("f32 i32 f32", lambda a, b: a[b & 3]),
+    "<vf32>compress_i32(<vi32>a, at_most_bits_f32(a, b))": (
+        "f32 f32 f32",
+        lambda a, b: np.r_[a[a <= b], a[np.sum(a <= b) :]],
+    ),
     "permute_f32(a, b)": ("f32 i32 f32", lambda a, b: a[b % len(a)]),
     "load_f16_f32(<uint16_t*>p)": ("f16 f16 f32", lambda a, b: a[: len(a) // 2]),
     "load_f32_f64(p)": ("f32 f32 f64", lambda a, b: a[: len(a) // 2]),

@@ -102,6 +102,22 @@ NK_COMMON(f32, i32) NK_COMMON(f64, i64)
     uint64_t r = 0; NK_EACH(m) r |= (uint64_t)(m[i] < 0) << i; return r;) }
 NK_BITS(8) NK_BITS(16) NK_BITS(32) NK_BITS(64)
 
+NK_INLINE uint64_t nk_at_most_bits_f32(vf32 a, vf32 b) {
+#if NK_X86 == 64
+    return _mm512_cmp_ps_mask((nk_float)a, (nk_float)b, _CMP_LE_OQ);
+#else
+    return nk_bits_i32(nk_at_most_f32(a, b));
+#endif
+}
+
+NK_INLINE vi32 nk_compress_i32(vi32 a, uint64_t bits) {
+#if NK_X86 == 64 /* The form that zeroes has a false dependency on AMD. */
+    return (vi32)_mm512_mask_compress_epi32((nk_int)a, (__mmask16)bits, (nk_int)a);
+#else
+    vi32 r = a; int kept = 0; NK_EACH(a) if (bits >> i & 1) r[kept++] = a[i]; return r;
+#endif
+}
+
 /* ---- Arithmetic that has no operator ---- */
 
 #define NK_UNARY(R, name, A, X, x86, ...) NK_INLINE R nk_##name(A a) { \

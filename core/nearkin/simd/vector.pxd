@@ -117,6 +117,10 @@ cdef extern from "nearkin/simd/vector.h" nogil:
     uint64_t bits_i16 "nk_bits_i16"(vi16 mask)
     uint64_t bits_i32 "nk_bits_i32"(vi32 mask)
     uint64_t bits_i64 "nk_bits_i64"(vi64 mask)
+    uint64_t at_most_bits_f32 "nk_at_most_bits_f32"(vf32 a, vf32 b)
+
+    # The lanes whose bits are set overwrite the first ones, in order. Fast from AVX-512 up.
+    vi32 compress_i32 "nk_compress_i32"(vi32 a, uint64_t bits)
 
     # Lane i of the result is lane source[i] of a, or of a followed by b, wrapping round.
     # These are fast where the compiler can work the sources out, and on 32-bit lanes.

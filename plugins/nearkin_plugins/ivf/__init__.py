@@ -36,7 +36,8 @@ class Probe:
     Parameters
     ----------
     probes
-        How many lists to scan. By default, the root of their number, and at least 8.
+        How many lists a query usually scans; one may take from half to twice as many. By default,
+        the root of their number, and at least 8.
     shortlist
         For an index with ``axes``: how many candidates to re-rank for each neighbour wanted.
     """

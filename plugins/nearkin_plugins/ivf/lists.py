@@ -34,11 +34,17 @@ def _columns(metric: Metric, dimension: int) -> int:
     return dimension * (8 if metric == "hamming" else 1)
 
 
+def _usual_lists(count: int) -> int:
+    """Return a number of centroids that fills whole blocks of the scan."""
+    lists = round(_LISTS_PER_ROOT * math.sqrt(count))
+    return max(1, lists) if lists < 64 else 32 * round(lists / 32)
+
+
 def build(problem: nk.IndexProblem, options: IVF, context: nk.Context) -> nk.Structure:
     """Cluster a sample of the vectors, and sort them all by their nearest centroid."""
     base, metric = problem.vectors, problem.metric
     require_memory(base.nbytes * 1.25 + 24 * len(base), "the lists of vectors")
-    lists = min(len(base), options.lists or max(1, round(_LISTS_PER_ROOT * math.sqrt(len(base)))))
+    lists = min(len(base), options.lists or _usual_lists(len(base)))
     affordable = _SAMPLE_ELEMENTS // _columns(metric, base.shape[1])
     size = min(len(base), max(4 * lists, min(lists * _SAMPLE_PER_LIST, affordable)))
     chosen = np.random.default_rng(context.seed).choice(len(base), size, replace=False)

@@ -17,6 +17,7 @@ from nearkin_plugins.kernels.slab import Route, Slab
 
 _LONGEST_SHORTLIST = 256
 _ROWS_AT_ONCE = 1 << 14
+_ROWS_SAMPLED = 64
 
 
 class _Subset(NamedTuple):
@@ -27,7 +28,6 @@ class _Subset(NamedTuple):
     lists: Array | None
     list_count: int
     row_count: int
-    share: float  # of the rows in those lists
 
 
 @attrs.define
@@ -52,7 +52,9 @@ def _reader(structure: nk.Structure, context: nk.Context) -> _Reader:
         )
         slab = Slab(np.concatenate(parts), space.probed_by)
     usual_size = np.square(np.diff(arrays["starts"])).sum() / structure.count
-    return _Reader(space, Router(arrays["centroids"], space.probed_by), slab, float(usual_size))
+    sample = space.points(base[:: len(base) // _ROWS_SAMPLED + 1].copy(), context)
+    router = Router(arrays["centroids"], space.probed_by, sample)
+    return _Reader(space, router, slab, float(usual_size))
 
 
 def _subset(structure: nk.Structure, allowed: Array | None) -> _Subset:
@@ -63,8 +65,7 @@ def _subset(structure: nk.Structure, allowed: Array | None) -> _Subset:
         counts = np.zeros_like(sizes)
         counts[sizes > 0] = np.add.reduceat(places, starts[:-1][sizes > 0], dtype=np.int64)
     used, total = counts > 0, int(counts.sum())
-    share = total / int(sizes[used].sum()) if total else 1
-    return _Subset(allowed, places, None if used.all() else used, int(used.sum()), total, share)
+    return _Subset(allowed, places, None if used.all() else used, int(used.sum()), total)
 
 
 def search(problem: nk.SearchProblem, options: Probe, context: nk.Context) -> tuple[Array, Array]:
@@ -79,7 +80,11 @@ def search(problem: nk.SearchProblem, options: Probe, context: nk.Context) -> tu
         subset = reader.subset = _subset(structure, problem.allowed)
     lists = max(subset.list_count, 1)
     wanted = min(lists, options.probes or max(8, math.isqrt(len(reader.router.centroids))))
-    probes = max(round(wanted / subset.share), -(-2 * problem.k * lists // (subset.row_count or 1)))
+    # Fewer allowed rows lie farther apart, and the lists must hold k of them with some to spare.
+    rows_left = max(subset.row_count, 1)
+    probes = max(
+        round(wanted * structure.count / rows_left), math.ceil(2 * problem.k * lists / rows_left)
+    )
 
     def find(chosen: Array) -> tuple[Array, Array]:
         return _find(problem, reader, subset, chosen, min(probes, lists), options, context)
@@ -108,7 +113,7 @@ def _find(
 
     def lists(part: Array) -> scan.Lists:
         points = part if projected else space.points(part, context)
-        chosen = router.nearest(points, probes, subset.lists)
+        chosen = router.probe(points, probes, subset.lists)
         return scan.Lists(starts, None if projected else rows, chosen)
 
     route = Route(lists, min(len(base), probes * reader.usual_size), router.work(probes))

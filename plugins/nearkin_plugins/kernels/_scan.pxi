@@ -144,7 +144,7 @@ cdef int64_t scan_panel_once(
             lows = scores_from_sums(panel, scores, at, queries[i].scale)
         else:
             lows = v.load_f32(panel.lows + i * LANES32)
-        if v.bits_i32(v.at_most_f32(lows, v.splat_f32(queries[i].threshold))):
+        if v.at_most_bits_f32(lows, v.splat_f32(queries[i].threshold)):
             collect(&scan.base, queries[i], scores, at, lows, first)
     return taken
 
@@ -196,19 +196,26 @@ cdef void scan_lists(
 
 
 cdef void finish_unordered(Base* base, Query* query, bint trusting) noexcept nogil:
-    """Give the k rows in any order, with no recheck if the scores settle which they are."""
+    """Give the rows in any order, with no recheck if the scores settle which they are."""
     cdef int64_t i
+    cdef bint by_scores = query.top.size == 0
+    if by_scores and base.gap < INFINITY and query.size > base.fewest:
+        drop_beyond_gap(base, query)
+    if query.size > base.k:
+        thin(base, query)
     while trusting and query.size > base.k:
         drop_worst(query)
-    if query.size == base.k and query.top.size == 0:
-        for i in range(base.k):
+    if by_scores and query.size <= base.k:
+        for i in range(query.size):
             query.top.rows[i] = row_at(base, query.places[i])
+        for i in range(query.size, base.k):
+            query.top.rows[i] = -1
     else:
         settle(base, query, INFINITY)
         topk_finish(&query.top)
 
 
-cdef void finish(Scan* scan, int64_t count, bint ordered, bint trusting) noexcept nogil:
+cdef void finish(Scan* scan, int64_t count) noexcept nogil:
     cdef int64_t i
     cdef Query* query
     cdef float kth = 0, next_kth = 0
@@ -216,11 +223,8 @@ cdef void finish(Scan* scan, int64_t count, bint ordered, bint trusting) noexcep
         if i < count:
             query = scan.queries + i
             next_kth = thin(&scan.base, query) if query.size > scan.base.k else <float>INFINITY
-            if not ordered:
-                finish_unordered(&scan.base, query, trusting)
-                continue
             prefetch_shortlist(&scan.base, query)
-        if i and ordered:  # One query behind, so that its rows have had time to arrive.
+        if i:  # One query behind, so that its rows have had time to arrive.
             query = scan.queries + i - 1
             if query.patience >= 0:
                 query.patience = query.size
@@ -270,12 +274,15 @@ def rerank(coding, queries, int query_dtype, candidates, names, double limit, di
 def search(
     coding, queries, int query_dtype, distances, rows, *, double limit=INFINITY, allowed=None,
     double caution=1, int64_t patience=1 << 62, bint ordered=True, lists=None,
+    float gap=INFINITY, int64_t fewest=0,
 ):
     """Fill in distances and rows; scan.py describes the arguments."""
     cdef Scan scan
     cdef Base* base = &scan.base
     _scratch = open_base(base, coding, query_dtype, rows.shape[1])
     cdef int64_t count = len(queries), size = len(coding.vectors), k = rows.shape[1], i
+    base.gap = gap
+    base.fewest = fewest
     scan.biases = f32_data(coding.biases)
     scan.allowed = u8_data(allowed)
     scan.panel.codes = <uint8_t*>any_data(coding.vectors if coding.codes is None else coding.codes)
@@ -320,4 +327,7 @@ def search(
             scan_lists(&scan, starts, list_count, probes, count, each, ends)
         if HAS_TILES:
             v.tiles_end()
-        finish(&scan, count, ordered, caution == 0)
+        if ordered:
+            finish(&scan, count)
+        for i in range(0 if ordered else count):
+            finish_unordered(base, scan.queries + i, caution == 0)

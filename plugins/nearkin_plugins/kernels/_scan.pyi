@@ -17,6 +17,8 @@ def search(
     patience: int = ...,
     ordered: bool = ...,
     lists: Lists | None = ...,
+    gap: float = ...,
+    fewest: int = ...,
 ) -> None: ...
 def rerank(
     coding: Coding,

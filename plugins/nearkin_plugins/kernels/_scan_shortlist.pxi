@@ -20,10 +20,12 @@ cdef struct Base:
     const int32_t* rows  # of each place; NULL if the same
     int64_t k
     int64_t capacity  # of a shortlist, which has room for a run and a block more
+    float gap  # where scores are trusted: none is wanted that is this far above the lowest,
+    int64_t fewest  # except to make up this many
 
 
-cdef inline void fold_blocks(const float* scores, int64_t count, float* lows) noexcept nogil:
-    """Find the lowest score at each place within a block."""
+cdef inline float fold_blocks(const float* scores, int64_t count, float* lows) noexcept nogil:
+    """Find the lowest score at each place within a block, and return the lowest of all."""
     cdef vf32 left = v.splat_f32(INFINITY), right = left
     cdef int64_t i
     for i in range(count // BLOCK_ROWS):
@@ -31,6 +33,7 @@ cdef inline void fold_blocks(const float* scores, int64_t count, float* lows) no
         right = v.min_f32(right, v.load_f32(scores + i * BLOCK_ROWS + LANES32))
     v.store_f32(lows, left)
     v.store_f32(lows + LANES32, right)
+    return v.lowest_f32(v.min_f32(left, right))
 
 
 cdef inline float highest_finite(const float* scores, int64_t count) noexcept nogil:
@@ -85,10 +88,9 @@ cdef float kth_score(const float* scores, int64_t count, int64_t k) noexcept nog
     cdef int64_t within
     if k <= count <= MOST_RANKED:
         return kth_of_few(scores, count, k)
-    fold_blocks(scores, count, lows)
+    low = fold_blocks(scores, count, lows)
     if 3 * k <= BLOCK_ROWS:
         return kth_of_few(lows, BLOCK_ROWS, k)
-    low = v.lowest_f32(v.min_f32(v.load_f32(lows), v.load_f32(lows + LANES32)))
     high = highest_finite(scores, count)
     within = count_within(scores, count, high)
     if within < k:
@@ -109,22 +111,45 @@ cdef inline int64_t pad_shortlist(Query* query) noexcept nogil:
     return round_up(query.size, BLOCK_ROWS)
 
 
+cdef inline int64_t append_within(
+    Query* query, int64_t size, vf32 scores, vi32 places, vf32 threshold
+) noexcept nogil:
+    """Put the scores within the threshold at `size` in the shortlist, and return its new size."""
+    cdef uint64_t passed = v.at_most_bits_f32(scores, threshold)
+    v.store_f32(query.scores + size, <vf32>v.compress_i32(<vi32>scores, passed))
+    v.store_i32(query.places + size, v.compress_i32(places, passed))
+    return size + v.popcount(passed)
+
+
+cdef inline void drop_above(Query* query, float highest) noexcept nogil:
+    """Shorten a padded shortlist."""
+    cdef int64_t kept = 0, i
+    cdef float score
+    if WIDE:
+        for i in range((query.size + LANES32 - 1) // LANES32):
+            kept = append_within(
+                query, kept, v.load_f32(query.scores + i * LANES32),
+                v.load_i32(query.places + i * LANES32), v.splat_f32(highest),
+            )
+    else:
+        for i in range(query.size):
+            score = query.scores[i]
+            query.scores[kept] = score
+            query.places[kept] = query.places[i]
+            kept += score <= highest
+    query.size = kept
+
+
 cdef float thin(Base* base, Query* query) noexcept nogil:
     """Drop the rows that k others are surely nearer than, and return the score of those k."""
-    cdef int64_t padded = pad_shortlist(query), i, kept = 0
-    cdef float kth, score
+    cdef int64_t padded = pad_shortlist(query)
+    cdef float kth
     if query.size <= LANES32:
         kth = kth_of_lanes(v.load_f32(query.scores), base.k)
     else:
         kth = kth_score(query.scores, padded, base.k)
     tighten(&base.space, query, farthest_at(&base.space, query, kth))
-    cdef float threshold = query.threshold
-    for i in range(query.size):
-        score = query.scores[i]
-        query.scores[kept] = score
-        query.places[kept] = query.places[i]
-        kept += score <= threshold
-    query.size = kept
+    drop_above(query, query.threshold)
     return kth
 
 
@@ -211,18 +236,45 @@ cdef inline int64_t promising_runs(
         for i in range(1, RUN // LANES32):
             low = v.min_f32(low, v.load_f32(scores + run * RUN + i * LANES32))
         starts[found] = <int32_t>(run * RUN)
-        found += v.bits_i32(v.at_most_f32(low, threshold)) != 0
+        found += v.at_most_bits_f32(low, threshold) != 0
     return found
 
 
-cdef inline uint64_t verdicts(const float* scores, vf32 threshold) noexcept nogil:
+cdef inline void append_run(
+    Query* query, const float* scores, int64_t first, bint crowded
+) noexcept nogil:
+    """Where few scores pass, picking them out beats compressing every vector."""
+    cdef vf32 threshold = v.splat_f32(query.threshold), some
+    cdef vi32 places = v.iota_i32() + <int32_t>first
+    cdef int64_t size = query.size, i
     cdef uint64_t passed = 0
-    cdef int i
     for i in range(RUN // LANES32):
-        passed |= v.bits_i32(v.at_most_f32(v.load_f32(scores + i * LANES32), threshold)) << (
-            i * LANES32
-        )
-    return passed
+        some = v.load_f32(scores + i * LANES32)
+        if WIDE and crowded:
+            size = append_within(query, size, some, places + <int32_t>(i * LANES32), threshold)
+        else:
+            passed |= v.at_most_bits_f32(some, threshold) << (i * LANES32)
+    while passed:
+        i = v.lowest_bit(passed)
+        passed &= passed - 1
+        query.scores[size] = scores[i]
+        query.places[size] = <int32_t>(first + i)
+        size += 1
+    query.size = size
+
+
+cdef void set_first_threshold(
+    Base* base, Query* query, const float* scores, int64_t count, vf32 lows
+) noexcept nogil:
+    cdef float reach = v.lowest_f32(lows) + base.gap, kth
+    if base.gap < INFINITY and base.fewest <= count_within(scores, count, reach) <= base.capacity:
+        query.threshold = reach
+    elif base.k < count:
+        if 3 * base.k <= LANES32:
+            kth = kth_of_lanes(lows, base.k)
+        else:
+            kth = kth_score(scores, count, base.k)
+        tighten(&base.space, query, farthest_at(&base.space, query, kth))
 
 
 cdef void collect(
@@ -230,26 +282,14 @@ cdef void collect(
 ) noexcept nogil:
     """Shortlist the scores within the threshold; they are those of the places from `first`."""
     cdef int32_t starts[MOST_RUNS]
-    cdef int64_t runs, run, at, size
-    cdef uint64_t passed
-    cdef float kth
-    if query.threshold == FLT_MAX and base.k < count:
-        kth = kth_of_lanes(lows, base.k) if 3 * base.k <= LANES32 else kth_score(scores, count, base.k)
-        tighten(&base.space, query, farthest_at(&base.space, query, kth))
-    for at in range(RUN // LANES32 - 2):
-        v.store_f32(scores + count + at * LANES32, v.splat_f32(INFINITY))
-    runs = promising_runs(scores, count, v.splat_f32(query.threshold), starts)
-    for run in range(runs):
-        passed = verdicts(scores + starts[run], v.splat_f32(query.threshold))
-        size = query.size
-        while passed:
-            at = starts[run] + v.lowest_bit(passed)
-            passed &= passed - 1
-            query.scores[size] = scores[at]
-            query.places[size] = <int32_t>(first + at)
-            size += 1
-        query.size = size
-        if size >= base.capacity:
+    cdef int64_t i
+    if query.threshold == FLT_MAX:
+        set_first_threshold(base, query, scores, count, lows)
+    for i in range(RUN // LANES32 - 2):
+        v.store_f32(scores + count + i * LANES32, v.splat_f32(INFINITY))
+    for i in range(promising_runs(scores, count, v.splat_f32(query.threshold), starts)):
+        append_run(query, scores + starts[i], first + starts[i], base.k > 3)
+        if query.size >= base.capacity:
             make_room(base, query)
 
 
@@ -261,3 +301,12 @@ cdef void drop_worst(Query* query) noexcept nogil:
     query.size -= 1
     query.scores[at] = query.scores[query.size]
     query.places[at] = query.places[query.size]
+
+
+cdef void drop_beyond_gap(Base* base, Query* query) noexcept nogil:
+    cdef int64_t padded = pad_shortlist(query)
+    cdef float lows[BLOCK_ROWS]
+    cdef float reach = fold_blocks(query.scores, padded, lows) + base.gap
+    if count_within(query.scores, padded, reach) < base.fewest:
+        reach = kth_score(query.scores, padded, base.fewest)
+    drop_above(query, reach)

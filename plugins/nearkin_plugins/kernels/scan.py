@@ -74,13 +74,23 @@ def nearest(
 
 
 def nearest_rows(
-    coding: Coding, queries: Array, k: int, caution: float, allowed: Array | None = None
+    coding: Coding,
+    queries: Array,
+    k: int,
+    caution: float,
+    allowed: Array | None = None,
+    gap: float = math.inf,
+    fewest: int = 1,
 ) -> Array:
-    """Return just the k nearest rows, in any order, which spares most rechecks."""
+    """Return just the k nearest rows, in any order, which spares most rechecks.
+
+    With no caution, a ``gap`` gives -1 for the rows that score that much more than the nearest,
+    once there are ``fewest``. ``_scan_coding.pxi`` defines the scores.
+    """
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     _scan.search(
         coding, queries, dtype_code(queries), distances, rows,
-        allowed=allowed, caution=caution, ordered=False,
+        allowed=allowed, caution=caution, ordered=False, gap=gap, fewest=fewest,
     )  # fmt: skip
     return rows
 

@@ -15,7 +15,7 @@ from nearkin_plugins.kernels.coding import Coding, Form, encode, uncoded
 # Coding the vectors costs as much as this many scans of them all without codes.
 _SCANS_BEFORE_CODING = 4
 # Lists are read once a batch, so they want far larger batches than a full scan does.
-_MOST_QUERIES, _MOST_ROUTED_QUERIES = 400, 5000
+_MOST_QUERIES, _MOST_ROUTED_QUERIES = 512, 5000
 
 
 class Route(NamedTuple):

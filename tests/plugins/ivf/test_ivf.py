@@ -34,16 +34,18 @@ def test_probing_every_list_is_exact(level, dtype, metric):
     np.testing.assert_array_equal(found.indices, np.argsort(truth, kind="stable")[:, :7])
 
 
-def test_a_few_probes_scan_just_the_nearest_lists(level):
+def test_a_query_scans_just_its_nearest_few_lists(level):
     queries, base = np.split(smooth(3100), [100])
     index = nk.build_index(base, method="ivf", lists=30)
     arrays = index.structure.arrays
     labels = np.repeat(np.arange(30), np.diff(arrays["starts"]))[np.argsort(arrays["rows"])]
-    probed = np.argsort(true_distances(queries, arrays["centroids"], "l2"))[:, :2]
-    met = (labels == probed[..., None]).any(axis=1)
-    wanted = np.argsort(np.where(met, true_distances(queries, base, "l2"), np.inf))[:, :10]
-    agrees = (index.search(queries, probes=2).indices == wanted).all(axis=1)
-    assert agrees.mean() > 0.95  # Byte codes may swap two lists that nearly tie.
+    ranks = true_distances(queries, arrays["centroids"], "l2").argsort().argsort()[:, labels]
+    found = index.search(queries, 20, probes=2).indices
+    lists = np.take_along_axis(ranks, found, 1).max(axis=1, keepdims=True) + 1
+    wanted = np.where(ranks < lists, true_distances(queries, base, "l2"), np.inf).argsort()[:, :20]
+    assert (found == wanted).all(axis=1).mean() > 0.95  # Byte codes may swap two lists that tie.
+    assert set(lists.ravel()) >= {1, 2, 3}
+    assert np.mean(lists <= 4) > 0.95
 
 
 @given(
@@ -86,7 +88,9 @@ def test_batch_size_and_threads_change_nothing(level, axes):
 @pytest.mark.parametrize("metric", ["l2", "cosine", "dot", "l1"])
 def test_axes_shortlist_and_report_true_distances(level, metric):
     queries, base = np.split(smooth(2050, 100), [50])
-    found = nk.build_index(base, metric, method="ivf", axes=8, recall=0.95).search(queries)
+    index = nk.build_index(base, metric, method="ivf", axes=8).tune(0.95, queries=queries)
+    found = index.search(queries)
+    assert index.searcher["probes"] < 40
     truth = true_distances(queries, base, metric)
     np.testing.assert_allclose(found.distances, np.take_along_axis(truth, found.indices, 1), 1e-6)
     assert recall(found, nk.build_index(base, metric).search(queries)) > 0.94
