@@ -25,6 +25,8 @@ from nearkin.kinds.encoders import Encoder as Encoder
 from nearkin.kinds.encoders import EncodingProblem as EncodingProblem
 from nearkin.kinds.encoders import Gallery as Gallery
 from nearkin.kinds.encoders import Signature as Signature
+from nearkin.kinds.encoders import encode_features as encode_features
+from nearkin.kinds.encoders import score_signatures as score_signatures
 from nearkin.kinds.encoders import train_encoder as train_encoder
 from nearkin.kinds.features import ExtractionProblem as ExtractionProblem
 from nearkin.kinds.features import Features as Features
@@ -76,6 +78,16 @@ from nearkin.progress import Progress as Progress
 from nearkin.registry import register as register
 from nearkin.storage import load as load
 from nearkin_plugins.bilateral.job import bilateral as bilateral
+from nearkin_plugins.classifier.estimator import ImageClassifier as ImageClassifier
+from nearkin_plugins.classifier.steps import classify_photos as classify_photos
+from nearkin_plugins.classifier.steps import train_classifier as train_classifier
+from nearkin_plugins.colmap.database import write_colmap as write_colmap
+from nearkin_plugins.colmap.job import export_colmap as export_colmap
+from nearkin_plugins.colmap.pairs import match_pairs as match_pairs
+from nearkin_plugins.colmap.pairs import pick_pairs as pick_pairs
+from nearkin_plugins.colmap.pairs import verify_pairs as verify_pairs
+from nearkin_plugins.colmap.views import find_cameras as find_cameras
+from nearkin_plugins.colmap.views import read_view as read_view
 from nearkin_plugins.graph_jobs.files import read_points as read_points
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
@@ -85,6 +97,11 @@ from nearkin_plugins.nl_means.job import nl_means as nl_means
 from nearkin_plugins.parts.detection import Detection as Detection
 from nearkin_plugins.parts.model import PartModel as PartModel
 from nearkin_plugins.parts.model import find_parts as find_parts
+from nearkin_plugins.photo_index.duplicates import DuplicateGroup as DuplicateGroup
+from nearkin_plugins.photo_index.index import PhotoIndex as PhotoIndex
+from nearkin_plugins.photo_index.index import find_duplicates as find_duplicates
+from nearkin_plugins.photo_index.index import search_photos as search_photos
+from nearkin_plugins.photo_index.search import Hit as Hit
 from nearkin_plugins.stereo.job import stereo as stereo
 from nearkin_plugins.vectors.compare import IndexComparison as IndexComparison
 from nearkin_plugins.vectors.compare import compare_indexes as compare_indexes
@@ -95,6 +112,7 @@ from nearkin_plugins.vectors.steps import search_radius as search_radius
 from nearkin_plugins.vectors.steps import tune_index as tune_index
 
 grid_mrf = MRF.grid
+index_photos = PhotoIndex.build
 mrf = MRF
 part_model = PartModel
 read_mrf = MRF.read

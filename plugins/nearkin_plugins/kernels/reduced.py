@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,8 @@ from nearkin_plugins.kernels.pyramid import resize
 
 # A JPEG decodes fastest at a half, a quarter or an eighth, which may fall this far short.
 _SHORTFALL = 0.85
+# A cap keeps the strongest keypoints anyway, so a low threshold only helps dim and smooth photos.
+_SIFT_CONTRAST = 0.015
 
 
 class Reduced(NamedTuple):
@@ -52,15 +53,17 @@ class Reduced(NamedTuple):
         )
 
 
-def fixed_extractor(choice: nk.Choice, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an extractor's name and all its options, with the ``defaults`` that it has."""
+def fixed_extractor(choice: nk.Choice, most: int | None = None) -> dict[str, Any]:
+    """Return an extractor's name and all its options; unless told, it keeps ``most`` keypoints."""
     name, given = dispatch.split("extractors", choice, {})
     if name == "auto":
         problem = nk.ExtractionProblem(np.zeros((480, 640, 3), np.uint8))
         name = dispatch.select("extractors", name, problem, given).name
     known = options.field_types(dispatch.candidates("extractors", name)[0].method.options)
-    keywords = {key: value for key, value in defaults.items() if key in known} | given
-    return plain_choice(dispatch.candidates("extractors", name, keywords)[0])
+    defaults: dict[str, Any] = {"max_features": most} if most and "max_features" in known else {}
+    if most and name == "sift":
+        defaults["contrast_threshold"] = _SIFT_CONTRAST
+    return plain_choice(dispatch.candidates("extractors", name, defaults | given)[0])
 
 
 def _box(region: ArrayLike | None, size: tuple[int, int]) -> tuple[float, ...]:

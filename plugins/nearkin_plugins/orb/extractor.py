@@ -8,7 +8,6 @@ from nearkin.io.images import to_bytes
 from nearkin_plugins.orb import Orb
 
 _BYTES = 32
-_SIGMAS_IN_PATCH = 12  # as for a SIFT descriptor
 _BORDER = 31  # OpenCV finds nothing nearer to the edge, and fails on an image one pixel thin.
 
 
@@ -22,16 +21,7 @@ def extract(problem: nk.ExtractionProblem, options: Orb, context: nk.Context) ->
         keypoints, descriptors = orb.detectAndCompute(to_bytes(problem.grey()), mask)
     if descriptors is None:
         descriptors = np.empty((0, _BYTES), np.uint8)
-    rows = np.array([(*k.pt, k.size, k.angle, k.response) for k in keypoints], np.float32)
-    rows = rows.reshape(-1, 5)
-    features = nk.Features(
-        rows[:, :2],
-        descriptors,
-        "hamming",
-        scales=rows[:, 2] / _SIGMAS_IN_PATCH,
-        angles=np.radians(rows[:, 3]),
-        scores=rows[:, 4],
-    )
+    features = nk.Features.from_opencv(keypoints, descriptors, "hamming")
     if problem.mask is None:
         return features
     # OpenCV tests the mask at each keypoint's own, coarser, resolution.

@@ -19,8 +19,6 @@ from nearkin_plugins.photo_index.segments import State
 _MAX_SIZE = 1024
 _MAX_FEATURES = 1000
 _SMALLEST_SIZE = 32
-# The cap keeps the strongest anyway, so a low threshold only helps dim and smooth photos.
-_SIFT_CONTRAST = 0.015
 
 
 def at_least(value: Any, least: int, name: str) -> int:
@@ -81,13 +79,7 @@ class Settings:
         )
 
     def _extractor(self, most: int) -> Mapping[str, Any] | None:
-        if self.embed is not None:
-            return None
-        is_sift = fixed_extractor(self.extractor, {})["method"] == "sift"
-        defaults = {"max_features": most} | (
-            {"contrast_threshold": _SIFT_CONTRAST} if is_sift else {}
-        )
-        return fixed_extractor(self.extractor, defaults)
+        return fixed_extractor(self.extractor, most) if self.embed is None else None
 
     def for_learning(self) -> tuple[Reader, nk.Choice | nk.Encoder, bool]:
         """Return the reader, the encoder, and whether to re-rank, with the defaults filled in."""
