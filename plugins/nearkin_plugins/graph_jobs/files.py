@@ -19,30 +19,35 @@ def _is_number(cell: str) -> bool:
     return True
 
 
+def _uncommented(cells: list[str]) -> list[str]:
+    return "\n".join(cells).partition("#")[0].strip().split("\n")
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Tell a line of numbers, however badly written, from a title or a header."""
+    numbers = [_is_number(cell.replace(",", ".")) for cell in cells]
+    return all(numbers) or sum(numbers) > 1
+
+
 def _table(path: PathLike, names: str) -> Array:
-    """Return the numbers below any title; only the columns with these names, if a header has them."""
+    """Return the numbers below any title: those in the named columns, if a header has them."""
     if os.fspath(path).lower().endswith(".npy"):
         return as_array(read_array(path), os.fspath(path), np.float64)
-    rows, header = read_rows(path), []
-    titles = next((at for at, (_, cells) in enumerate(rows) if _is_number(cells[-1])), len(rows))
+    rows = [(number, _uncommented(cells)) for number, cells in read_rows(path)]
+    titles = next((at for at, (_, cells) in enumerate(rows) if _is_data(cells)), len(rows))
     if titles and titles == len(rows):
-        raise nk.FormatError(f"{path} has no line of numbers, written with decimal points")
-    for number, cells in rows[:titles]:
-        if _is_number(cells[0].replace(",", ".")):
-            raise nk.FormatError(f"{path}, line {number}: {cells[-1]!r} is not a number")
-        header = [cell.lower() for cell in cells]
+        raise nk.FormatError(f"{path} has no line of numbers")
+    header = [cell.lower() for cell in rows[titles - 1][1]] if titles else []
     # Counting from the right passes over a first column of row numbers, whose header is blank.
     columns = [header.index(name) - len(header) for name in names if name in header]
     table = []
     for number, cells in rows[titles:]:
-        width = max(len(rows[titles][1]), -min(columns, default=0))
-        if len(cells) != width:
-            raise nk.FormatError(
-                f"{path}, line {number}: found {len(cells)} values; wanted {width}"
-            )
+        where = f"{path}, line {number}"
+        if len(cells) != (width := max(len(rows[titles][1]), -min(columns, default=0))):
+            raise nk.FormatError(f"{where}: found {len(cells)} values; wanted {width}")
         wanted = [cells[at] for at in columns] if len(columns) > 1 else cells
         if bad := [cell for cell in wanted if not _is_number(cell)]:
-            raise nk.FormatError(f"{path}, line {number}: {bad[0]!r} is not a number")
+            raise nk.FormatError(f"{where}: {bad[0]!r} is not a number with a decimal point")
         table.append(list(map(float, wanted)))
     return as_array(table, os.fspath(path), np.float64)
 

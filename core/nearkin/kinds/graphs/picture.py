@@ -36,6 +36,7 @@ def draw_assignment(
     a, b = _placed(points_a, len(targets), 0), _placed(points_b, n_b, 1)
     picture = Image.new("RGB", (2 * _SIDE, _SIDE), "white")
     pen = ImageDraw.Draw(picture, "RGBA")
+    pen.line((_SIDE, 0, _SIDE, _SIDE), (200, 200, 200))
     radius = 4 if len(targets) <= 200 else 2
     for x, y in [*a[targets < 0], *np.delete(b, targets[matched], axis=0)]:
         pen.line((x - radius, y - radius, x + radius, y + radius), _GREY)

@@ -205,7 +205,7 @@ class SparseMatrix(Record):
         """Return the affinity of each first candidate with its second."""
         if not first.rows.size:
             return np.zeros(first.rows.shape)
-        values = self.to_scipy()[first.rows.ravel(), second.rows.ravel()]
+        values = self.to_scipy()[first.rows.flatten(), second.rows.flatten()]
         return np.asarray(values, np.float64).reshape(first.rows.shape)
 
     def sums(self, chosen: Picked) -> Array:
