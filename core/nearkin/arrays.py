@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -120,12 +120,21 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def aligned_empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
-    """Return an uninitialised array that starts on a cache line, for the fastest vector loads."""
+def _aligned(allocate: Callable[..., Array], shape: Sequence[int], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
+    memory = allocate(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """Return an uninitialised array that starts on a cache line, for the fastest vector loads."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """Return zeros that start on a cache line. Large ones cost nothing until they are touched."""
+    return _aligned(np.zeros, shape, dtype)
 
 
 @functools.cache
