@@ -31,7 +31,7 @@ def multiply_tiles(
     knots: int,
     panels: Array,
     out: Array,
-    tiles: Array,
+    lines: Array,
     first: int,
     last: int,
 ) -> None: ...

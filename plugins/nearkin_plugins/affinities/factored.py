@@ -25,6 +25,7 @@ from nearkin_plugins.affinities import Factored, _kernels
 from nearkin_plugins.affinities.directions import averaged
 
 _REACH = 3.2  # scales, beyond which the kernel is under 4e-5
+_BAND = 4  # as in _factored.pxi
 _WIDEST = 2000  # scales from the shortest edge to the longest
 _WORK_PER_CALL = 1 << 28
 
@@ -62,7 +63,7 @@ def _blur(spacing: float) -> Array:
     gaussian = math.sqrt(math.pi) / spacing * np.exp(-((np.pi * frequencies / spacing) ** 2))
     taps = np.fft.irfft(gaussian / np.sinc(frequencies) ** 8)
     reach = round(_REACH / spacing)
-    return taps[np.arange(-reach, reach + 1)].astype(np.float32)
+    return np.pad(taps[np.arange(-reach, reach + 1)], _BAND - 1).astype(np.float32)
 
 
 def _splines(graph: Graph, low: float, spacing: float, knots: int) -> tuple[Array, ...]:
@@ -91,8 +92,11 @@ def _direction(a: Graph, b: Graph, spacing: float, context: nk.Context) -> Calla
         out = aligned_empty((blocks_b, n_a, width), np.float32)
 
         def columns(first: int, last: int) -> None:
-            tiles = aligned_empty((2, knots + len(taps), width, width), np.float32)
-            multiply_tiles(left, right, taps, knots, panels, out, tiles, first, last)
+            # An odd number of cache lines apart, the lines fall in different sets of the cache.
+            lines = aligned_empty(
+                (width + 1, (knots + len(taps)) * width // 32 * 32 + 48), np.float32
+            )
+            multiply_tiles(left, right, taps, knots, panels, out, lines, first, last)
 
         context.map_chunks(columns, blocks_b, at_once)
         return out.transpose(1, 0, 2).reshape(n_a, -1)[:, :n_b].ravel()

@@ -2,8 +2,10 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from nearkin.simd.buffers cimport f32_data, i32_data, i64_data
+from nearkin.simd.maths cimport exp_f32
 from nearkin.simd.vector cimport (
-    LANES32, evens_f32, load_f32, max_f32, odds_f32, splat_f32, store_f32, sum_f32, vf32
+    LANES32, evens_f32, highest_f32, load_f32, max_f32, odds_f32, splat_f32, store_f32, sum_f32,
+    vf32
 )
 
 cdef float TINY = 1e-30
@@ -21,9 +23,9 @@ cdef struct Table:
     float* last_columns
 
 
-def blocks():
-    """Return the numbers that a table's height and width must be multiples of."""
-    return LANES32, LANES32
+def lanes():
+    """Return the number that a table's height and width must be multiples of."""
+    return LANES32
 
 
 cdef inline vf32 lane_sums(vf32* sums) noexcept nogil:
@@ -109,21 +111,94 @@ cdef inline bint table_settled(Table t, float limit, int64_t* restless) noexcept
     return True
 
 
-def balance_table(table, row_totals, column_totals, rows, columns, float tolerance, int passes):
-    """Improve the factors in ``rows[0]`` and ``columns[0]``; return whether they have settled."""
+cdef inline void load_table(Table t, float* values, int64_t n_a, int64_t n_b) noexcept nogil:
+    cdef int64_t at
+    for at in range(n_a):
+        memcpy(t.values + at * t.width, values + at * n_b, n_b * sizeof(float))
+    for at in range(t.height):
+        t.rows[at] = 1
+    for at in range(t.width):
+        t.columns[at] = 1
+
+
+def balance_table(balancer, values_, out_, float tolerance, int passes):
+    """Balance new values, or go on with the last if None; return whether they have settled."""
+    cdef int64_t n_a = balancer.shape[0], n_b = balancer.shape[1], restless = 0, i, j
     cdef Table t = Table(
-        f32_data(table), table.shape[0], table.shape[1], f32_data(row_totals),
-        f32_data(column_totals), f32_data(rows), f32_data(columns), NULL, NULL,
+        f32_data(balancer.table), len(balancer.row_totals), len(balancer.column_totals),
+        f32_data(balancer.row_totals), f32_data(balancer.column_totals), f32_data(balancer.rows),
+        f32_data(balancer.columns), NULL, NULL,
     )
-    cdef int64_t restless = 0
+    cdef float* values = f32_data(values_)
+    cdef float* out = f32_data(out_)
     cdef bint settled = False
     t.last_rows, t.last_columns = t.rows + t.height, t.columns + t.width
     with nogil:
+        if values:
+            load_table(t, values, n_a, n_b)
         while passes and not settled:
             scale_table(t)
             settled = table_settled(t, tolerance * tolerance, &restless)
             passes -= 1
+        for i in range(n_a):
+            for j in range(n_b):
+                out[i * n_b + j] = t.values[i * t.width + j] * t.rows[i] * t.columns[j]
     return settled
+
+
+cdef inline vf32 load_some(float* values, int64_t count) noexcept nogil:
+    """Load up to a vector of values, and zeros after them."""
+    cdef float some[LANES32]
+    if count >= LANES32:
+        return load_f32(values)
+    store_f32(some, splat_f32(0))
+    memcpy(some, values, count * sizeof(float))
+    return load_f32(some)
+
+
+def sharpen(x_, last_, before_, float beta, out_):
+    """Write exp(beta (x / max x - 1)) to ``out``, which has a vector of room past its end.
+
+    Return the squared distance to the nearer of the earlier scores, over x's squared length.
+    """
+    cdef float* x = f32_data(x_)
+    cdef float* last = f32_data(last_)
+    cdef float* before = f32_data(before_)
+    cdef float* out = f32_data(out_)
+    cdef int64_t count = len(x_), at = 0
+    cdef vf32 most = splat_f32(0), square = most, from_last = most, from_before = most, value, gap
+    cdef vf32 lift = splat_f32(1e9)  # It keeps the squares of the least scores normal numbers.
+    with nogil:
+        while at < count:
+            value = load_some(x + at, count - at)
+            most = max_f32(most, value)
+            square += (value * lift) * (value * lift)
+            gap = (value - load_some(last + at, count - at)) * lift
+            from_last += gap * gap
+            gap = (value - load_some(before + at, count - at)) * lift
+            from_before += gap * gap
+            at += LANES32
+        most, at = splat_f32(beta / highest_f32(most)), 0
+        while at < count:
+            store_f32(out + at, exp_f32(load_some(x + at, count - at) * most - splat_f32(beta)))
+            at += LANES32
+    return min(sum_f32(from_last), sum_f32(from_before)) / sum_f32(square)
+
+
+def mix(x_, jump_, float alpha):
+    """Turn ``jump`` into alpha x + (1 - alpha) jump / sum jump."""
+    cdef float* x = f32_data(x_)
+    cdef float* jump = f32_data(jump_)
+    cdef int64_t count = len(x_), at = 0
+    cdef vf32 total = splat_f32(0)
+    cdef float share
+    with nogil:
+        while at < count:
+            total += load_some(jump + at, count - at)
+            at += LANES32
+        share = (1 - alpha) / sum_f32(total)
+        for at in range(count):
+            jump[at] = alpha * x[at] + share * jump[at]
 
 
 def balance_lists(

@@ -1,14 +1,11 @@
 from nearkin.arrays import Array
+from nearkin_plugins.rrwm.sinkhorn import TableBalancer
 
-def blocks() -> tuple[int, int]: ...
+def lanes() -> int: ...
+def sharpen(x: Array, last: Array, before: Array, beta: float, out: Array) -> float: ...
+def mix(x: Array, jump: Array, alpha: float) -> None: ...
 def balance_table(
-    table: Array,
-    row_totals: Array,
-    column_totals: Array,
-    rows: Array,
-    columns: Array,
-    tolerance: float,
-    passes: int,
+    balancer: TableBalancer, values: Array | None, out: Array, tolerance: float, passes: int
 ) -> bool: ...
 def balance_lists(
     entries: Array,

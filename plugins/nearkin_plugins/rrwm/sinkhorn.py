@@ -31,25 +31,24 @@ class TableBalancer:
 
     def __init__(self, problem: nk.GraphProblem) -> None:
         self.shape = n_a, n_b = problem.n_a, problem.n_b
-        rows, columns, (down, across) = n_a + (n_b > n_a), n_b + (n_a > n_b), _kernels.blocks()
-        self.table = aligned_empty((rows + -rows % down, columns + -columns % across), np.float32)
+        rows, columns, lanes = n_a + (n_b > n_a), n_b + (n_a > n_b), _kernels.lanes()
+        self.table = aligned_empty((rows + -rows % lanes, columns + -columns % lanes), np.float32)
         self.table[:] = 0
         self.table[:rows, :columns] = 1e-13  # The slack's own value cancels in the first pass.
         self.row_totals = _totals(n_a, n_b - n_a, len(self.table))
         self.column_totals = _totals(n_b, n_a - n_b, self.table.shape[1])
+        self.rows, self.columns = (np.empty((2, size), np.float32) for size in self.table.shape)
         self.batches = _batches(self.table.size)
 
     def balance(self, values: Array, tolerance: float, context: nk.Context) -> Array:
         """Return positive ``values``, one for each candidate, balanced."""
-        n_a, n_b = self.shape
-        self.table[:n_a, :n_b] = values.reshape(n_a, n_b)
-        rows, columns = (np.ones((2, size), np.float32) for size in self.table.shape)
-        totals = self.row_totals, self.column_totals
-        for passes in self.batches:
+        out = np.empty_like(values)
+        for done, passes in enumerate(self.batches):
             context.check()
-            if _kernels.balance_table(self.table, *totals, rows, columns, tolerance, passes):
+            settled = _kernels.balance_table(self, None if done else values, out, tolerance, passes)
+            if settled or context.expired:
                 break
-        return np.asarray(self.table[:n_a, :n_b] * rows[0, :n_a, None] * columns[0, :n_b]).ravel()
+        return out
 
 
 class ListBalancer:
@@ -81,6 +80,9 @@ class ListBalancer:
         lists = self.starts, self.columns, self.row_totals, self.column_totals
         for passes in self.batches:
             context.check()
-            if _kernels.balance_lists(entries, *lists, factors, tolerance, passes):
+            if (
+                _kernels.balance_lists(entries, *lists, factors, tolerance, passes)
+                or context.expired
+            ):
                 break
         return entries[0, self.places]

@@ -9,12 +9,8 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin_plugins.kernels.relaxations import Walk, rounded
-from nearkin_plugins.rrwm import Rrwm
+from nearkin_plugins.rrwm import Rrwm, _kernels
 from nearkin_plugins.rrwm.sinkhorn import ListBalancer, TableBalancer
-
-
-def _square(vector: Array) -> float:
-    return float(np.einsum("i,i", vector, vector))
 
 
 def scores(affinity: nk.Affinity, options: Rrwm, context: nk.Context) -> Array:
@@ -23,16 +19,17 @@ def scores(affinity: nk.Affinity, options: Rrwm, context: nk.Context) -> Array:
     walk = Walk(problem, affinity)
     balancer = (TableBalancer if problem.candidates is None else ListBalancer)(problem)
     x = earlier = mixed = walk.start()
+    sharpened = np.empty(problem.size + _kernels.lanes(), np.float32)[: problem.size]
+    sharpen, mix = _kernels.sharpen, _kernels.mix
     with context.task("rrwm", options.iterations) as task, context.pool():
         for _ in range(options.iterations):
             x, last, before = walk.step(mixed), x, earlier
-            change = min(_square(x - last), _square(x - before))
-            if change <= options.tolerance**2 * _square(x) or context.expired:
+            change = sharpen(x, last, before, options.beta, sharpened)
+            if change**0.5 <= options.tolerance or context.expired:
                 break
             earlier = last
-            sharpened = np.exp(x * (options.beta / x.max()) - options.beta)
-            jump = balancer.balance(sharpened, options.sinkhorn_tolerance, context)
-            mixed = options.alpha * x + jump * ((1 - options.alpha) / jump.sum())
+            mixed = balancer.balance(sharpened, options.sinkhorn_tolerance, context)
+            mix(x, mixed, options.alpha)
             task.advance()
     return x
 
