@@ -41,7 +41,7 @@ class BeamSearch:
         How many of the nearest are kept; at least k are. More finds more, slowly.
     """
 
-    beam: int = attrs.field(default=64, validator=[ge(1), le(2**62)])
+    beam: int = attrs.field(default=64, validator=ge(1))
 
 
 def _suits(problem: "nk.IndexProblem") -> float:

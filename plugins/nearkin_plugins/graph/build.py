@@ -65,6 +65,15 @@ def _layer_sizes(nodes: int) -> list[int]:
     return [*(size for size in sizes if 4 * size <= nodes), nodes]
 
 
+def _link_orphans(links: Array, context: nk.Context) -> None:
+    """Outlying nodes lose their links back as others choose again, and could not be found."""
+    arrivals = np.zeros(len(links), np.int32)
+    for kernel in (_kernels.count_arrivals, _kernels.link_orphans):
+        for start in range(0, len(links), _LARGEST_BATCH):
+            context.check()
+            kernel(links, start, min(start + _LARGEST_BATCH, len(links)), arrivals)
+
+
 def _link(points: Array, metric: int, options: Graph, context: nk.Context) -> tuple[Array, Array]:
     """Return the layout's ``links`` and ``layers``."""
     nodes, degree = len(points), options.degree
@@ -98,7 +107,9 @@ def _link(points: Array, metric: int, options: Graph, context: nk.Context) -> tu
                 context.map(back, range(parts))
                 joined += batch
                 task.advance(batch)
-            links[layers[layer] : layers[layer + 1]] = bottom[:size]
+            if size < nodes:
+                links[layers[layer] : layers[layer + 1]] = bottom[:size]
+    _link_orphans(bottom, context)
     return links, layers
 
 

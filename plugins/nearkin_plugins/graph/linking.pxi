@@ -123,3 +123,49 @@ def link_back(tuple parts, int64_t start, int64_t stop, uint32_t shares, uint32_
             for at in range(graph.degree):
                 if low <= links[at] < high:
                     _add_link(&graph, links[at], node, &beam)
+
+
+cdef bint _adopt(
+    int32_t* links, int64_t degree, int32_t node, int32_t orphan, int32_t* arrivals
+) noexcept nogil:
+    """Link a node to an orphan, in a free place or instead of a node that has links to spare."""
+    cdef int64_t at, chosen = 0
+    for at in range(degree):
+        if links[at] == orphan:
+            return False
+        if links[at] == node:
+            links[at] = orphan
+            return True
+        if arrivals[links[at]] > arrivals[links[chosen]]:
+            chosen = at
+    if arrivals[links[chosen]] <= degree // 2 + 1:
+        return False
+    arrivals[links[chosen]] -= 1
+    links[chosen] = orphan
+    return True
+
+
+def count_arrivals(links, int64_t start, int64_t stop, arrivals):
+    """Add the links of some nodes to the counts of those that they lead to."""
+    cdef const int32_t* given = i32_data(links)
+    cdef int32_t* counts = i32_data(arrivals)
+    cdef int64_t degree = links.shape[1], node, at
+    with nogil:
+        for node in range(start, stop):
+            for at in range(node * degree, (node + 1) * degree):
+                counts[given[at]] += given[at] != node
+
+
+def link_orphans(links, int64_t start, int64_t stop, arrivals):
+    """Give each node that few links lead to some more, from the nodes that it leads to."""
+    cdef int32_t* given = i32_data(links)
+    cdef int32_t* counts = i32_data(arrivals)
+    cdef int64_t degree = links.shape[1], node, at
+    cdef int32_t near
+    with nogil:
+        for node in range(start, stop):
+            for at in range(degree):
+                near = given[node * degree + at]
+                if counts[node] > degree // 8 or near == node:
+                    break
+                counts[node] += _adopt(given + near * degree, degree, near, node, counts)

@@ -14,7 +14,7 @@ def search(
     problem: nk.SearchProblem, options: BeamSearch, context: nk.Context
 ) -> tuple[Array, Array]:
     """Return the distances and rows of the nearest vectors that the walk meets."""
-    beam = options.beam if options.beam > problem.k else problem.k
+    beam = min(max(options.beam, problem.k), problem.structure.count)
     return candidates.answer(problem, context, _open, beam)
 
 

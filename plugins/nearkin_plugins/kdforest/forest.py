@@ -5,6 +5,7 @@ vectors : (count, dimension)
 axes, cuts : (trees, leaves) int32 and float64
     The number of leaves is a power of two. Node 1 is the root, and a vector goes from node i to
     node ``2 * i + (vector[axes[i]] >= cuts[i])``. Under cosine it has unit length first.
+    Values equal to a cut may lie on either side of it.
 rows : (trees, count) int32
     Node ``leaves + j`` is leaf j. It holds
     ``rows[j * count // leaves:(j + 1) * count // leaves]``.
@@ -43,8 +44,12 @@ def build(problem: nk.IndexProblem, options: KdForest, context: nk.Context) -> n
     """Return the forest of the problem's vectors."""
     count = len(problem.vectors)
     depth = (max(count - 1, 0) // options.leaf_size).bit_length()
+    if options.trees << depth >= 2**31:
+        raise nk.TooLargeError(f"{options.trees} trees have 2**31 leaves or more; raise leaf_size")
     require_memory(2 * options.trees * (4 * count + (12 << depth)), f"{options.trees} trees")
     given = _as_cut(problem, context)
+    if given.itemsize == 8:
+        splitting.require_squarable(float(abs(frames.sample(given, 1000, context)).max(initial=0)))
     trees = context.map(
         lambda number: splitting.split(given, depth, count, context, options.top_axes, number),
         range(options.trees),

@@ -30,7 +30,11 @@ class Backtracking:
 def _suits(problem: "nk.IndexProblem") -> float:
     # Boxes prune only once every axis has been cut, and a few times over.
     count, dimension = problem.vectors.shape
-    return 2 if count >> dimension >= 64 else 0
+    singly = problem.batch_size is not None and problem.batch_size < 16
+    if count >> dimension < (4 if singly else 64):
+        return 0
+    # Past six columns, approximate methods are faster where they are allowed.
+    return 4 if dimension <= 6 else 1.25
 
 
 def _settings(structure: object, k: int) -> list[dict[str, float]]:

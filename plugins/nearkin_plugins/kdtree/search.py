@@ -9,10 +9,10 @@ from nearkin.kinds.index.vectors import as_like
 from nearkin.options import convert
 from nearkin_plugins.kdtree import LAYOUT, Backtracking, _kernels
 from nearkin_plugins.kdtree.build import level_sizes
+from nearkin_plugins.kernels.splitting import require_squarable
 
-# Trees and queries of these sizes keep their squared distances within range.
+# Trees and queries of these sizes keep their squared distances within float32.
 _SINGLE_RANGE = 1e-9, 1e15
-_DOUBLE_RANGE = 1e-140, 1e150
 _SORTED_AT_ONCE = 1 << 21
 _CHUNK = 1 << 12
 # Fewer queries than this are answered in the order given.
@@ -42,11 +42,7 @@ def _prepare(structure: nk.Structure, queries: Array) -> "tuple[_kernels.Tree, A
     largest = max(magnitude, tree.magnitude(queries))
     if largest > _SINGLE_RANGE[1] and queries.itemsize < 8:
         return _prepare(structure, queries.astype(_DOUBLE))
-    if largest > _DOUBLE_RANGE[1] or 0 < largest < _DOUBLE_RANGE[0]:
-        raise nk.InputError(
-            f"the largest coordinate is {largest:g}; a kd-tree wants it from "
-            f"{_DOUBLE_RANGE[0]:g} to {_DOUBLE_RANGE[1]:g}, so scale the points"
-        )
+    require_squarable(largest)
     return tree, queries
 
 

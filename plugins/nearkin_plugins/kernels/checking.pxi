@@ -26,7 +26,7 @@ from nearkin_plugins.kernels.rows import dtype_code, metric_code
 
 cdef enum:
     _WORK_PER_CALL = 1 << 25  # bytes of vectors read before Python gets a turn
-    _AHEAD = 16
+    _AHEAD = 32
 
 cdef enum:  # quick ways to rule a candidate out
     _NO_SIEVE, _BITS, _BYTES_L2, _FLOATS_L2, _FLOATS_ANGLE
@@ -80,26 +80,29 @@ cdef inline void enqueue(Checker* checker, const int32_t* rows, int64_t count) n
     cdef uint64_t* seen = checker.seen
     cdef const uint8_t* allowed = checker.allowed
     cdef int64_t at
+    cdef int32_t row
     for at in range(count):
-        if allowed == NULL or allowed[rows[at]]:
-            end[0] = rows[at]
-            end += first_sight(seen, rows[at])
+        row = rows[at]
+        if allowed == NULL or allowed[row]:
+            end[0] = row
+            end += first_sight(seen, row)
     checker.queued = end - checker.queue
 
 
-cdef inline bint _surely_too_far(Checker* checker, const char* vector) noexcept nogil:
+cdef inline bint _surely_too_far(
+    const Checker* checker, const char* vector, int sieve, int64_t n
+) noexcept nogil:
+    cdef const uint8_t* codes = <const uint8_t*>vector
     cdef const float* floats = <const float*>vector
     cdef double bound = checker.top.bound, product, square, norms
-    cdef int64_t n = checker.dimension
-    if checker.sieve == _BITS:
-        return hamming(<const uint8_t*>vector, <const uint8_t*>checker.query, n) > bound
-    if checker.sieve == _BYTES_L2:
-        square = squared_l2_bytes(<const uint8_t*>vector, <const uint8_t*>checker.query, n)
-        return square > bound * bound * 1.000001
-    if checker.sieve == _FLOATS_L2:
+    if sieve == _BITS:
+        return hamming(codes, <const uint8_t*>checker.query, n) > bound
+    if sieve == _BYTES_L2:
+        return squared_l2_bytes(codes, <const uint8_t*>checker.query, n) > bound * bound * 1.000001
+    if sieve == _FLOATS_L2:
         square = squared_l2_f32(floats, <const float*>checker.query, n)
         return bound * bound * 1.001 + 1e-30 < square < INFINITY
-    if checker.sieve == _FLOATS_ANGLE and checker.query_square > 1e-30:
+    if sieve == _FLOATS_ANGLE and checker.query_square > 1e-30:
         product = dot_f32(floats, <const float*>checker.query, n)
         square = dot_f32(floats, floats, n)
         norms = sqrt(square * checker.query_square)
@@ -108,7 +111,7 @@ cdef inline bint _surely_too_far(Checker* checker, const char* vector) noexcept 
     return False
 
 
-cdef inline void _offer(Checker* checker, int64_t place) noexcept nogil:
+cdef void _offer(Checker* checker, int64_t place) noexcept nogil:
     cdef int64_t row = place if checker.rows == NULL else checker.rows[place]
     if checker.allowed != NULL and not checker.allowed[row]:
         return
@@ -124,11 +127,12 @@ cdef inline void _offer(Checker* checker, int64_t place) noexcept nogil:
 
 cdef inline void check(Checker* checker, int64_t place) noexcept nogil:
     """Let one place compete for the result. Check each at most once."""
-    if not _surely_too_far(checker, checker.vectors + place * checker.size):
+    cdef const char* vector = checker.vectors + place * checker.size
+    if not _surely_too_far(checker, vector, checker.sieve, checker.dimension):
         _offer(checker, place)
 
 
-cdef inline void check_all(Checker* checker) noexcept nogil:
+cdef void check_all(Checker* checker) noexcept nogil:
     """Start the result again, from every vector."""
     cdef TopK* top = &checker.top
     cdef int64_t place
@@ -138,15 +142,26 @@ cdef inline void check_all(Checker* checker) noexcept nogil:
     checker.work += checker.count * (checker.size + 64)
 
 
+cdef inline void _sift_queue(Checker* checker, int sieve, int64_t n, int64_t size) noexcept nogil:
+    cdef const char* vectors = checker.vectors
+    cdef const int32_t* queue = checker.queue
+    cdef int64_t last = checker.queued - 1, at
+    for at in range(last + 1):
+        fetch(vectors + queue[min(at + _AHEAD, last)] * size, size)
+        if not _surely_too_far(checker, vectors + queue[at] * size, sieve, n):
+            _offer(checker, queue[at])
+
+
 cdef inline void check_queue(Checker* checker) noexcept nogil:
     """Check the queued places, or everything if they are too few to fill the result."""
-    cdef int64_t at, last = checker.queued - 1
     if checker.queued < checker.top.k:
         check_all(checker)
-        return
-    for at in range(checker.queued):
-        fetch(checker.vectors + checker.queue[min(at + _AHEAD, last)] * checker.size, checker.size)
-        check(checker, checker.queue[at])
+    elif checker.sieve == _BITS and checker.size == 32:  # The usual descriptors' loops unroll.
+        _sift_queue(checker, _BITS, 32, 32)
+    elif checker.sieve == _BYTES_L2 and checker.size == 128:
+        _sift_queue(checker, _BYTES_L2, 128, 128)
+    else:
+        _sift_queue(checker, checker.sieve, checker.dimension, checker.size)
 
 
 cdef inline int _sieve_for(const Checker* checker) noexcept nogil:

@@ -11,10 +11,20 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.context import Context
+from nearkin.errors import InputError
 from nearkin_plugins.kernels import _splitting
 
 # A subtree of this many rows is finished in one call, while it is in the cache.
 _ROWS_AT_ONCE = 1 << 15
+
+
+def require_squarable(largest: float) -> None:
+    """Refuse coordinates whose squares, which choose cuts and order visits, leave float64."""
+    if largest > 1e150 or 0 < largest < 1e-140:
+        raise InputError(
+            f"the largest coordinate is {largest:g}; a kd-tree wants it from 1e-140 to 1e150, "
+            "so scale the points"
+        )
 
 
 class Splits(NamedTuple):

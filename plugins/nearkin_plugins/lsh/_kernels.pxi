@@ -95,6 +95,10 @@ def fill_table(keys, starts, rows):
             out[ends[given[at]]] = at
 
 
+cdef struct Bucket:
+    const int32_t* rows
+    int64_t size
+
 cdef struct Tables:
     const int32_t* starts
     const int32_t* rows
@@ -117,7 +121,7 @@ cdef void _rank_bits(Hashes* hashes, Tables* tables) noexcept nogil:
             flips[at] = 1 << bit
 
 
-cdef inline const int32_t* _bucket(
+cdef inline const int32_t* _bounds(
     const Hashes* hashes, const Tables* tables, int64_t table, int32_t probe
 ) noexcept nogil:
     """Where the bounds of a probe's bucket are."""
@@ -131,29 +135,40 @@ cdef inline const int32_t* _bucket(
     return tables.starts + table * ((1 << hashes.bits) + 1) + key
 
 
+cdef inline void _find_buckets(
+    const Hashes* hashes, const Tables* tables, int64_t count, int64_t probe, Bucket* buckets
+) noexcept nogil:
+    """Look one probe up in every table, and ask for the rows from memory."""
+    cdef const int32_t* bounds
+    cdef int64_t table
+    for table in range(hashes.tables):
+        bounds = _bounds(hashes, tables, table, tables.probes[min(probe, tables.probe_count - 1)])
+        buckets[table] = Bucket(tables.rows + table * count + bounds[0], bounds[1] - bounds[0])
+        prefetch(buckets[table].rows)
+        prefetch(buckets[table].rows + min(buckets[table].size, 16))
+
+
+cdef inline void _take(Checker* checker, Bucket bucket, int64_t checks) noexcept nogil:
+    cdef int64_t taken = 0, size
+    while taken < bucket.size and checker.queued < checks:
+        size = min(bucket.size - taken, checks - checker.queued)
+        enqueue(checker, bucket.rows + taken, size)
+        taken += size
+    checker.work += 128 + 16 * taken
+
+
 cdef void _propose(
     const Hashes* hashes, const Tables* tables, Checker* checker, int64_t checks
 ) noexcept nogil:
-    # A round probes every table. Its buckets are all fetched before the first is read.
-    cdef const int32_t* bounds[MOST_TABLES]
-    cdef const int32_t* rows
-    cdef const int32_t* end
-    cdef int64_t probe, table, size
-    for probe in range(tables.probe_count):
+    # A round probes every table. The next round's buckets are on their way while it is read.
+    cdef Bucket buckets[2][MOST_TABLES]
+    cdef int64_t probe = 0, table
+    _find_buckets(hashes, tables, checker.count, 0, buckets[0])
+    while probe < tables.probe_count and checker.queued < checks:
+        _find_buckets(hashes, tables, checker.count, probe + 1, buckets[~probe & 1])
         for table in range(hashes.tables):
-            bounds[table] = _bucket(hashes, tables, table, tables.probes[probe])
-            prefetch(tables.rows + table * checker.count + bounds[table][0])
-        checker.work += 128 * hashes.tables
-        for table in range(hashes.tables):
-            rows = tables.rows + table * checker.count + bounds[table][0]
-            end = rows + (bounds[table][1] - bounds[table][0])
-            checker.work += 16 * min(end - rows, checks)
-            while rows < end:
-                size = min(end - rows, checks - checker.queued)
-                enqueue(checker, rows, size)
-                rows += size
-                if checker.queued == checks:
-                    return
+            _take(checker, buckets[probe & 1][table], checks)
+        probe += 1
 
 
 cdef class TableSearch(CandidateSearch):
