@@ -24,7 +24,9 @@ from nearkin.method import Builder, Searcher, resolve
 _QUERIES = 1000
 _MOST_GIVEN_QUERIES = 2000
 _MOST_ANSWERS = 1 << 22
-_HIDDEN_NEIGHBORS = 3
+# So many neighbours of a row are disallowed. Fewer are hidden, since that holes a graph.
+_BARRED_NEIGHBORS = 2
+_HIDDEN_NEIGHBORS = 1
 # A near-copy is under this share of the distance to the last of so many neighbours.
 _COPY_SHARE = 0.4
 _MOST_COPIES = 40
@@ -113,14 +115,17 @@ class Exam:
         depth = _MOST_COPIES + k + k // 8  # Other queries hide some rows too.
         distances, rows = _true_neighbors(read, like, alive, queries, depth, context)
         copies, usable = _near_copies(distances, like.metric), rows >= 0
-        numbers = copies.sum(axis=1).cumsum() // max(_HIDDEN_SHARE * count, _MOST_COPIES)
+        left_out = np.maximum(copies.sum(axis=1), _BARRED_NEIGHBORS + 1)
+        numbers = left_out.cumsum() // max(_HIDDEN_SHARE * count, _MOST_COPIES)
         masks = []
         for number in np.unique(numbers):
             fold = numbers == number
             hidden = np.zeros(like.count, bool)
             hidden[own[fold]] = hidden[rows[fold][copies[fold]]] = True
-            usable[fold] &= ~hidden[rows[fold]]
-            masks.append((~hidden if alive is None else alive & ~hidden, hidden))
+            allowed = ~hidden if alive is None else alive & ~hidden
+            allowed[rows[fold, : _BARRED_NEIGHBORS + 1]] = False
+            usable[fold] &= allowed[rows[fold]]
+            masks.append((allowed, hidden))
         enough = usable.sum(axis=1) >= k
         stops = numbers[enough].searchsorted(np.unique(numbers), "right").tolist()
         first = np.argsort(~usable, axis=1, kind="stable")[:, :k]
