@@ -103,6 +103,10 @@ from nearkin_plugins.photo_index.index import find_duplicates as find_duplicates
 from nearkin_plugins.photo_index.index import search_photos as search_photos
 from nearkin_plugins.photo_index.search import Hit as Hit
 from nearkin_plugins.stereo.job import stereo as stereo
+from nearkin_plugins.synthesis.inpainting import inpaint as inpaint
+from nearkin_plugins.synthesis.morphing import morph as morph
+from nearkin_plugins.synthesis.retargeting import retarget as retarget
+from nearkin_plugins.synthesis.voting import reconstruct as reconstruct
 from nearkin_plugins.vectors.compare import IndexComparison as IndexComparison
 from nearkin_plugins.vectors.compare import compare_indexes as compare_indexes
 from nearkin_plugins.vectors.steps import add_vectors as add_vectors
