@@ -111,7 +111,7 @@ def vectors(structure: nk.Structure, rows: Array) -> Array:
         places = np.empty(structure.count, np.int32)
         places[structure.arrays["rows"]] = np.arange(structure.count, dtype=np.int32)
         structure.cache["places"] = places
-    return structure.arrays["vectors"].take(structure.cache["places"][rows], axis=0)
+    return np.asarray(structure.arrays["vectors"].take(structure.cache["places"][rows], axis=0))
 
 
 def validate(structure: nk.Structure) -> None:

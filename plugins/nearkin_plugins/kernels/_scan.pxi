@@ -50,7 +50,8 @@ cdef void lay_out_panel(Scan* scan, int64_t count) noexcept nogil:
     panel.nibbles = form == BITS and not WIDE
     panel.ragged = form == BITS and panel.row_bytes % 4
     panel.words = (panel.row_bytes + 3) // 4 << panel.nibbles
-    panel.group_bytes = LANES32 * round_up(panel.row_bytes, 64 if HAS_TILES else 16) << panel.nibbles
+    panel.group_bytes = LANES32 * round_up(panel.row_bytes, 64 if HAS_TILES else 16)
+    panel.group_bytes <<= panel.nibbles
     panel.most_rows = min(<int64_t>PANEL_ROWS, round_up(PANEL_BYTES // panel.row_bytes + 1, 64))
 
 

@@ -112,7 +112,7 @@ cdef inline Summary measure_point(Space* space) noexcept nogil:
 cdef Summary round_to_bytes(Space* space, uint8_t* code) noexcept nogil:
     """Write the padded code of `space.point`."""
     cdef Summary summary = Summary(0, 0, 0, 0)
-    cdef vf32 squares, sums, errors, offset, y, gap
+    cdef vf32 squares, sums, errors, offset, y, gap, top = v.splat_f32(255)
     cdef vi32 rounded
     cdef int64_t segment, i, at
     for segment in range(space.padded // SEGMENT):
@@ -121,7 +121,7 @@ cdef Summary round_to_bytes(Space* space, uint8_t* code) noexcept nogil:
             at = segment * SEGMENT + i * LANES32
             offset = v.load_f32(space.offsets + at)
             y = v.load_f32(space.point + at)
-            rounded = v.round_f32(v.max_f32(v.min_f32(y + offset, v.splat_f32(255)), v.splat_f32(0)))
+            rounded = v.round_f32(v.max_f32(v.min_f32(y + offset, top), v.splat_f32(0)))
             v.store_i32_u8(code + at, rounded)
             sums += v.to_f32(rounded)
             gap = v.to_f32(rounded) - offset - y
@@ -143,7 +143,9 @@ cdef inline double zero_bias(Space* space, double factor) noexcept nogil:
     return space.unit * space.unit if space.metric == COSINE and factor == 0 else 0
 
 
-cdef void code_query_products(Space* space, Query* query, double length, double step) noexcept nogil:
+cdef void code_query_products(
+    Space* space, Query* query, double length, double step
+) noexcept nogil:
     """Round `space.point` to signed multiples of a step so large that no sum can overflow."""
     cdef vf32 most = v.splat_f32(0), errors = most, squares, shifts, y, code
     cdef double square = 0, shift = 0, whole, half

@@ -15,7 +15,7 @@ from nearkin_plugins.kernels.coding import Coding, Form, encode, uncoded
 # Coding the vectors costs as much as this many scans of them all without codes.
 _SCANS_BEFORE_CODING = 4
 # Lists are read once a batch, so they want far larger batches than a full scan does.
-_MOST_QUERIES, _MOST_ROUTED_QUERIES = 512, 5000
+_MOST_QUERIES, _MOST_ROUTED_QUERIES = 1280, 5000
 
 
 class Route(NamedTuple):
@@ -78,7 +78,9 @@ class Slab:
 
             work = scan.work_of(coding, met, k + min(patience, met) / 8)
             work += 0 if route is None else route.work
-            most = _MOST_QUERIES if route is None else _MOST_ROUTED_QUERIES
+            most = (
+                _MOST_QUERIES // min(context.workers, 3) if route is None else _MOST_ROUTED_QUERIES
+            )
             return scan.in_batches(batch, chosen, k, work, context, most, "searching")
 
         self.rows_scanned = len(queries) * met + (self.rows_scanned if self.keeps_codes else 0)

@@ -26,6 +26,7 @@ _OVERSHOOT = 0.7
 _SEEDING_ROUNDS = 12
 _SEEDING_PER_CENTROID = 6
 _ELEMENTS_AT_ONCE = 1 << 24
+_WORTH_A_THREAD = 1 << 20
 
 
 def cluster(problem: nk.ClusterProblem, options: KMeans, context: nk.Context) -> nk.Clustering:
@@ -116,7 +117,7 @@ def _with_seeds(
     rng: np.random.Generator,
     context: nk.Context,
 ) -> Array:
-    """Return ``centroids`` made up to the full count with rows of the pool that are far from all."""
+    """Return ``centroids`` made up to the full count, with rows of the pool far from them all."""
     parts, missing = [centroids], problem.count - len(centroids)
     step = math.ceil(missing / _SEEDING_ROUNDS)
     distances = np.full(len(pool), np.inf)
@@ -145,10 +146,18 @@ def _moved(
     sums = np.zeros((count, dimension * (8 if _of_bits(problem) else 1)))
     codes = dtype_code(vectors), metric_code(problem.metric)
     step = max(1, _ELEMENTS_AT_ONCE // sums.shape[1])
-    for start in range(0, len(rows), step):
-        context.check()
-        part = slice(start, start + step)
-        _kernels.add_up(vectors, *codes, rows[part], labels[part], sums)
+    shares = min(context.workers, 1 + len(rows) * sums.shape[1] // _WORTH_A_THREAD)
+
+    def add_up(share: int) -> None:
+        """Sum whole clusters, so that no sum's order depends on the threads."""
+        own = slice(None) if shares == 1 else np.flatnonzero(labels * shares // count == share)
+        own_rows, own_labels = rows[own], labels[own]
+        for start in range(0, len(own_rows), step):
+            context.check()
+            part = slice(start, start + step)
+            _kernels.add_up(vectors, *codes, own_rows[part], own_labels[part], sums)
+
+    context.map(add_up, range(shares))
     sizes = np.bincount(labels, minlength=count)
     kept = sizes > 0
     means = sums[kept] / sizes[kept, None]

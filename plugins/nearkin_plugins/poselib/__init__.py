@@ -8,6 +8,7 @@ from attrs.validators import ge, gt, lt, optional
 import nearkin as nk
 
 MODELS = ("homography", "fundamental", "essential")
+_PIXELS: Any = optional([gt(0.0), lt(1e100)])
 
 
 @attrs.frozen
@@ -25,7 +26,7 @@ class PoseLib:
         Sampling stops once a better model is this unlikely to have been missed.
     """
 
-    threshold: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1e100)]))
+    threshold: float | None = attrs.field(default=None, validator=_PIXELS)
     iterations: int = attrs.field(default=25_000, validator=ge(1))
     confidence: float = attrs.field(default=0.9999, validator=[gt(0), lt(1)])
 

@@ -1,13 +1,13 @@
 """Descriptor matching by the ratio test (Lowe 2004) and the mutual check, on any index."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import attrs
 from attrs.validators import gt, le, optional
 
 import nearkin as nk
 
-_SHARE = optional([gt(0), le(1)])
+_SHARE: Any = optional([gt(0), le(1)])
 
 
 @attrs.frozen

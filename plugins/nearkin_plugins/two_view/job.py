@@ -111,10 +111,13 @@ def match_images(
             return pixels, None
         return pixels, nk.extract_features(pixels, method=extractor, context=context)
 
-    images, features = zip(*context.map(prepare, [(a, "a"), (b, "b")], "features"))
-    problem = nk.MatchProblem.of_images(*images) if from_images else nk.MatchProblem.of(*features)
-    problem = problem.replace(images=images if has_images else None)
-    matches = problem.solve(dispatch.select("matchers", matcher, problem), context)
+    with context.pool():
+        images, features = zip(*context.map(prepare, [(a, "a"), (b, "b")], "features"))
+        if from_images:
+            problem = nk.MatchProblem.of_images(*images)
+        else:
+            problem = nk.MatchProblem.of(*features).replace(images=images if has_images else None)
+        matches = problem.solve(dispatch.select("matchers", matcher, problem), context)
     geometry = nk.verify(
         matches.points_a, matches.points_b, model, cameras=cameras, method=verifier, context=context
     )
