@@ -2,10 +2,14 @@
 
 5,000 queries against 5,000 vectors, from arrays to answers, so our time includes `build_index`.
 The peers are `faiss.knn` and `faiss.knn_hamming`, whose input is converted to float32 beforehand.
-Descriptors are OpenCV's, from `ukbench`; the float32 sets are RootSIFT and text embeddings. The OpenBLAS
-that faiss bundles does not know this processor, so `OPENBLAS_CORETYPE` gives it its AVX-512 kernels.
-For the AVX2 rows, `NEARKIN_SIMD` and `FAISS_SIMD_LEVEL` hold both sides, and that BLAS, to AVX2.
-An answer is right if its float64 distance is the least.
+Descriptors are OpenCV's, from `ukbench`; the float32 sets are RootSIFT and text embeddings. The
+OpenBLAS that faiss bundles does not know new processors, so `OPENBLAS_CORETYPE` gives it its
+AVX-512 kernels. For the AVX2 rows, that BLAS and both sides are held to AVX2, through
+`NEARKIN_SIMD` and `FAISS_SIMD_LEVEL`. An answer is right if its float64 distance is the least.
+
+On SIFT, two thirds of our time goes in the byte dot-product instruction, which does four times the
+work of a float one; that bounds the ratio. A tiny call is mostly the fixed cost of checking the
+input and choosing a method.
 """
 
 from collections.abc import Iterator

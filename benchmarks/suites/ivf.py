@@ -5,11 +5,11 @@ embeddings of lines from other files. nearkin is `build_index(base, recall=...)`
 query, and so mostly lands above the recall asked for. Each peer gets the least search breadth that
 reaches just that recall on the timed queries themselves, in each of a few configurations, and the
 fastest counts. Conversion of a peer's input to float32 is not timed. faiss's fast-scan is
-`IVF1024,PQ64x4fs,RFlat`. It and SymphonyQG take ORB as 256 columns of 0 and 1; faiss's binary lists
-race too. On embeddings the peers are faiss (fast-scan, HNSW), ScaNN and hnswlib. Building includes
-our tuning, and not the peer's. k-means runs 10 rounds on both sides, and its error is the mean
-squared distance from every vector to its nearest centroid. As for exact search, the BLAS in faiss is
-given its best kernels.
+`IVF1024,PQ64x4fs,RFlat`; it and SymphonyQG take ORB as 256 columns of 0 and 1. On embeddings the
+peers are faiss (fast-scan, HNSW), ScaNN and hnswlib. Building includes our tuning, and not the
+peer's. k-means runs 10 rounds on both sides, but our early rounds see only part of the vectors; its
+error is the mean squared distance from every vector to its nearest centroid. As for exact search,
+the BLAS in faiss is given its best kernels.
 """
 
 import functools
@@ -28,7 +28,7 @@ _BATCH = 4000
 
 
 def _compare(
-    name: str, work: str, recall: float, rivals: Mapping[str, peers.Peer], floor: float
+    name: str, work: str, recall: float, rivals: Mapping[str, peers.Peer], floor: float | None
 ) -> Row:
     data = getattr(vectors, name)()
     queries, index = data.queries[:_BATCH], _index(name, recall)
@@ -57,23 +57,18 @@ def _index(name: str, recall: float) -> nk.Index:
     return nk.build_index(data.base, data.metric, recall=recall)
 
 
-def _descriptors(name: str, work: str, others: Mapping[str, peers.Peer]) -> Iterator[Row]:
-    for recall, shortlists in {0.9: (2, 3, 5), 0.99: (5, 8)}.items():
+def _descriptors(name: str, shortlists: Mapping[float, tuple[int, ...]]) -> Iterator[Row]:
+    work = f"200,000 {name.upper()}"
+    for recall, factors in shortlists.items():
         fast_scan = {
             f"faiss fast-scan, k_factor {factor}": peers.faiss_lists(name, peers.FAST_SCAN, factor)
-            for factor in shortlists
+            for factor in factors
         }
-        yield _compare(name, work, recall, {**fast_scan, **others}, 4)
+        yield _compare(name, work, recall, fast_scan, 4)
         yield _compare(name, work, recall, {"SymphonyQG": peers.symphony(name)}, 2)
-
-
-def _sift() -> Iterator[Row]:
-    yield from _descriptors("sift", "200,000 SIFT", {})
-
-
-def _orb() -> Iterator[Row]:
-    binary = {"faiss binary lists": peers.faiss_lists("orb", "BIVF1024")}
-    yield from _descriptors("orb", "200,000 ORB", binary)
+        if name == "orb":
+            binary = {"faiss binary lists": peers.faiss_lists(name, "BIVF1024")}
+            yield _compare(name, work, recall, binary, None)
 
 
 def _embeddings() -> Iterator[Row]:
@@ -82,7 +77,7 @@ def _embeddings() -> Iterator[Row]:
         "faiss HNSW": peers.faiss_graph(name, "HNSW16,SQ8"),
         "hnswlib": peers.hnswlib_graph(name),
     }
-    for factor in (2, 4):
+    for factor in (2, 4, 8):
         kind = "IVF512,PQ192x4fs,RFlat"
         rivals[f"faiss fast-scan, k_factor {factor}"] = peers.faiss_lists(name, kind, factor)
         rivals[f"ScaNN, reordering {10 * factor}"] = peers.scann_tree(name, 512, factor)
@@ -130,11 +125,11 @@ def _kmeans() -> Iterator[Row]:
 
 
 def bench_sift() -> list[Row]:
-    return blas.rows_of(_sift)
+    return blas.rows_of(_descriptors, "sift", {0.9: (3, 5, 8), 0.99: (8, 12)})
 
 
 def bench_orb() -> list[Row]:
-    return blas.rows_of(_orb)
+    return blas.rows_of(_descriptors, "orb", {0.9: (1, 2), 0.99: (1, 2, 5)})
 
 
 def bench_embeddings() -> list[Row]:

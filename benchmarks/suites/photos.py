@@ -4,7 +4,8 @@ From two files to a homography, over the 20 pairs of `oxford_affine`. The peers 
 RootSIFT, the ratio test at 0.8 through FLANN (4 trees, 32 checks) or `faiss.knn`, and USAC MAGSAC
 at 3 px; the faster one counts. A pair's error is the mean distance between where the found and the
 true homography put the first photo's corners. Unrelated pairs are photos of different objects in
-`ukbench`. The other rows use the motorcycle pair that scikit-image ships.
+`ukbench`. The other rows use the motorcycle pair that scikit-image ships. On two threads,
+PoseLib's sampling stays serial, and the photo with more keypoints sets the pace.
 """
 
 import subprocess

@@ -6,6 +6,13 @@ match is one that passes the ratio test at 0.8, under exact search, and lies wit
 the true homography of an `oxford_affine` pair puts it. Memory is the peak of a new process that
 reads a 6 MP photo of `sceaux` and extracts from it. For dense SIFT, OpenCV describes the same
 points at the same size.
+
+Both sides double the image, take three levels an octave from a sigma of 1.6, and use a contrast
+threshold of 0.04 and an edge ratio of 10. OpenCV runs its own widest vector code. The methods
+differ in that nearkin blurs in 16-bit integers, from half the resolution, where OpenCV uses
+float32; it describes a keypoint from a 14 x 14 grid of gradients, where OpenCV visits every pixel
+of the window; and it takes the photo's own blur as 0.25 px, not 0.5. It keeps about an eighth more
+keypoints, which explains part of its extra matches.
 """
 
 import numpy as np
