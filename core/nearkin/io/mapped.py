@@ -30,9 +30,13 @@ def release(array: Array) -> None:
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
+def _batch_rows(array: Array) -> int:
+    return max(1, _BATCH_BYTES // max(1, array[:1].nbytes))
+
+
 def batches(array: Array) -> Iterator[tuple[int, Array]]:
     """Yield the number of a row, and a view of a few megabytes of rows from there."""
-    size = max(1, _BATCH_BYTES // max(1, array[:1].nbytes))
+    size = _batch_rows(array)
     for start in range(0, len(array), size):
         yield start, array[start : start + size]
         release(array)
@@ -41,7 +45,10 @@ def batches(array: Array) -> Iterator[tuple[int, Array]]:
 def take(array: Array, rows: Array) -> Array:
     """Return a copy of rising ``rows``."""
     taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    for start, batch in batches(array):
-        first, last = np.searchsorted(rows, [start, start + len(batch)])
-        taken[first:last] = batch[rows[first:last] - start]
+    first = 0
+    while first < len(rows):
+        last = int(rows.searchsorted(rows[first] + _batch_rows(array)))
+        taken[first:last] = array[rows[first:last]]
+        release(array)
+        first = last
     return taken

@@ -22,7 +22,8 @@ GROUP = 5
 def true_distances(queries: Array, vectors: Array, metric: Metric) -> Array:
     """Return the (queries, vectors) distances, by definition. A zero vector's cosine is 0."""
     if metric == "hamming":
-        return np.unpackbits(queries[:, None] ^ vectors, axis=2).sum(axis=2, dtype=np.float64)
+        differences: Array = queries[:, None] ^ vectors
+        return np.asarray(np.unpackbits(differences, axis=2).sum(axis=2, dtype=np.float64))
     a, b = queries.astype(np.float64), vectors.astype(np.float64)
     if metric in ("l2", "l1"):
         return np.asarray(np.linalg.norm(a[:, None] - b, int(metric[1]), axis=2))
@@ -40,6 +41,7 @@ def grouped(
     rng = np.random.default_rng([count, dimension])
     groups = count // GROUP + 1
     members = np.append(rng.permutation(count) // GROUP, rng.integers(max(groups - 1, 1), size=24))
+    values: Array
     if metric == "hamming":
         centers = rng.random((groups, dimension * 8)) < 0.5
         values = np.packbits(centers[members] ^ (rng.random(centers[members].shape) < 0.02), axis=1)

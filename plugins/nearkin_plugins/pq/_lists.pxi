@@ -9,6 +9,7 @@ cdef struct Lists:
     const uint32_t* rows  # NULL where slots are rows
     const float* biases
     const uint8_t* allowed
+    const int64_t* allowed_counts  # for each list
     int64_t lists
     int64_t count
     int64_t size  # of a code
@@ -150,3 +151,40 @@ cdef void _choose_lists(
             if at < count:
                 topk_offer(probes, scores[at], at)
     topk_finish(probes)
+
+
+cdef bint _keep_enough(const Lists* lists, TopK* probes, int64_t probe_count) noexcept nogil:
+    """Keep the nearest lists, until they allow as many rows as the first `probe_count` hold.
+
+    Return whether they came to that many.
+    """
+    cdef int64_t lacking = 0, kept = 0, at, one
+    for at in range(min(probe_count, probes.size)):
+        lacking += lists.starts[probes.rows[at] + 1] - lists.starts[probes.rows[at]]
+    for at in range(probes.size):
+        one = probes.rows[at]
+        if at >= probe_count and kept and 2 * lacking <= lists.allowed_counts[one]:
+            probes.size = kept
+            return True
+        if lists.allowed_counts[one]:
+            probes.rows[kept] = one
+            probes.distances[kept] = probes.distances[at]
+            kept += 1
+            lacking -= lists.allowed_counts[one]
+    probes.size = kept
+    return False
+
+
+def count_allowed(allowed, rows, starts, out):
+    cdef const uint8_t* mask = u8_data(allowed)
+    cdef const uint32_t* row_of = u32_data(rows)
+    cdef const int64_t* start = i64_data(starts)
+    cdef int64_t* counts = i64_data(out)
+    cdef int64_t lists = len(out), count = len(allowed), one, slot, row, total
+    with nogil:
+        for one in range(lists):
+            total = 0
+            for slot in range(start[one], start[one + 1]):
+                row = slot if row_of == NULL else row_of[slot]
+                total += row < count and mask[row] != 0
+            counts[one] = total

@@ -55,7 +55,7 @@ cdef class Reader:
             self.decoder = _matrices(decoder[0], decoder[1])
             self.width = self.decoder.width
         self.lists = Lists(
-            u8_data(codes), i64_data(starts), u32_data(rows), f32_data(biases), NULL,
+            u8_data(codes), i64_data(starts), u32_data(rows), f32_data(biases), NULL, NULL,
             len(starts) - 1, starts[len(starts) - 1], self.book.parts,
             self.book.width == NIBBLE_WORDS,
         )
@@ -97,12 +97,24 @@ cdef class Reader:
         squared = length + (0 if self.metric == DOT else squared / max(search.shortlist.size, 1))
         return search.tables.rounded.step > self.coarsest_step * sqrt(max(squared, 0))
 
+    cdef void _choose(self, Search* search, const float* coarse, int64_t count) noexcept nogil:
+        """Choose the nearest lists, and more to make up for the rows that are not allowed."""
+        cdef bint filtered = search.lists.allowed != NULL
+        cdef int64_t lists = self.lists.lists, wanted = count + (count // 2 + 1) * filtered
+        while True:
+            _restart(&search.probes, min(wanted, lists))
+            _choose_lists(coarse, self.centroids.width, lists, &search.probes)
+            if not filtered or _keep_enough(&search.lists, &search.probes, count):
+                return
+            if wanted >= lists:
+                return
+            wanted *= 4
+
     cdef void _shortlist(self, Search* search, const float* coarse, double length) noexcept nogil:
         """Scan the nearest lists, and more if they hold fewer than k rows."""
         cdef int64_t wanted = search.probe_count
         while True:
-            _restart(&search.probes, wanted)
-            _choose_lists(coarse, self.centroids.width, self.lists.lists, &search.probes)
+            self._choose(search, coarse, wanted)
             _restart(&search.shortlist, search.shortlist.k)
             _scan_lists(
                 &search.lists, &search.tables, &search.probes, &search.pending, &search.shortlist
@@ -149,7 +161,7 @@ cdef class Reader:
 
     def search(
         self, queries, int dtype, int64_t probe_count, int64_t kept, bint rerank, double limit,
-        allowed, out_distances, out_rows,
+        allowed, allowed_counts, out_distances, out_rows,
     ):
         cdef const char* raw = <const char*>any_data(queries)
         cdef double* distances = f64_data(out_distances)
@@ -165,6 +177,7 @@ cdef class Reader:
         _scratch = self._allocate(&search, count, kept)
         search.lists = self.lists
         search.lists.allowed = u8_data(allowed)
+        search.lists.allowed_counts = i64_data(allowed_counts)
         search.probe_count = probe_count
         search.k = k
         with nogil:

@@ -8,12 +8,13 @@ import numpy as np
 import nearkin as nk
 from nearkin import simd
 from nearkin.arrays import Array
+from nearkin_plugins.kernels import scan
 from nearkin_plugins.kernels.rows import dtype_code, metric_code
 from nearkin_plugins.pq import LookUp, _kernels
 from nearkin_plugins.pq.model import Matrices, Model, squares
 
-# In bytes of code scanned: about a fiftieth of a second.
-_WORK_AT_ONCE = 1 << 27
+# In bytes of code scanned: at the slowest, about a fifth of a second.
+_WORK_AT_ONCE = 1 << 26
 _MOST_QUERIES_AT_ONCE = 512
 _LONGEST_SHORTLIST = 1 << 14
 _NOISE_SHARE = 0.7
@@ -52,20 +53,29 @@ def _reader(structure: nk.Structure) -> "_kernels.Reader":
     )
 
 
+def _allowed_counts(structure: nk.Structure, allowed: Array) -> Array:
+    """Return how many rows of each list are allowed. An index with removals repeats one mask."""
+    mask, counts = structure.cache.get(__name__, (None, None))
+    if mask is not allowed:
+        starts, rows = structure.arrays["starts"], structure.arrays.get("rows")
+        counts = np.empty(len(starts) - 1, np.int64)
+        _kernels.count_allowed(allowed, rows, starts, counts)
+        structure.cache[__name__] = allowed, counts
+    return np.asarray(counts)
+
+
 def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> tuple[Array, Array]:
     """Return each query's neighbours: at true distances if re-ranked, and else at estimates."""
     structure, queries, k, allowed = problem.structure, problem.queries, problem.k, problem.allowed
     key = __name__, simd.level()
     reader = structure.cache.get(key) or structure.cache.setdefault(key, _reader(structure))
     count, lists = structure.count, len(structure.arrays["centroids"])
-    probes = options.probes or max(8, math.isqrt(lists))
-    if allowed is not None:
-        probes = round(probes * count / max(1, int(np.count_nonzero(allowed))))
-    probes = min(probes, lists)
+    probes = min(options.probes or max(8, math.isqrt(lists)), lists)
+    counts = None if allowed is None else _allowed_counts(structure, allowed)
     rerank = options.shortlist > 0 and "vectors" in structure.arrays
     kept = min(max(k, round(k * options.shortlist)), count) if rerank else k
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-    rules = dtype_code(queries), probes, kept, rerank, problem.max_distance, allowed
+    rules = dtype_code(queries), probes, kept, rerank, scan.limit_of(problem), allowed, counts
 
     def answer(start: int, stop: int) -> None:
         reader.search(queries[start:stop], *rules, distances[start:stop], rows[start:stop])
@@ -73,10 +83,12 @@ def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> t
     if len(queries) == 1:
         answer(0, 1)
     else:
-        scanned = structure.arrays["codes"].size * probes // lists
+        share = 1 if counts is None else max(1, int(counts.sum())) / count
+        scanned = int(structure.arrays["codes"].size * min(1, probes / lists / share))
         work = scanned + (lists // 8 + 32 + 4 * kept) * structure.dimension + 500 * kept
         size = max(1, min(_WORK_AT_ONCE // work, _MOST_QUERIES_AT_ONCE))
         context.map_chunks(answer, len(queries), size, "Searching")
+    scan.check_distances(problem, distances, rows)
     return distances, rows
 
 
@@ -86,6 +98,7 @@ def settings(structure: nk.Structure, k: int) -> Iterator[dict[str, float]]:
     lists, (size, words, _) = len(arrays["centroids"]), arrays["codewords"].shape
     scan_cost = structure.count / lists * size * (1 if words == 32 else 4)
     rerank_cost = 1500 + 2 * structure.dimension * np.dtype(structure.dtype).itemsize
+    longest = min(structure.count, max(_LONGEST_SHORTLIST, 64 * k))
     probes, shortlist = 1, 1.0
     while True:
         if "vectors" in arrays and lists > 1:
@@ -93,9 +106,7 @@ def settings(structure: nk.Structure, k: int) -> Iterator[dict[str, float]]:
         yield {"probes": probes, "shortlist": round(shortlist, 1)}
         if probes < lists:
             probes = min(lists, max(probes + 1, round(probes * 1.12)))
-        elif "vectors" in arrays and shortlist * k < min(
-            structure.count, max(_LONGEST_SHORTLIST, 64 * k)
-        ):
+        elif "vectors" in arrays and shortlist * k < longest:
             shortlist *= 1.2
         else:
             return

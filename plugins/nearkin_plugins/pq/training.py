@@ -36,12 +36,14 @@ class Plan(NamedTuple):
 def list_finder(centroids: Array, context: nk.Context) -> Callable[[Array], Array]:
     """Return the function from framed vectors to their lists.
 
-    Among many centroids, a near one will do, and keeps the time a vector level.
+    Among many centroids, a near one will do, and the time for a vector grows far more slowly.
     """
     if len(centroids) == 1:
         return lambda vectors: np.zeros(len(vectors), np.uint32)
-    recall = None if len(centroids) <= _MOST_LISTS_TO_SCAN else 0.95
-    index = nk.build_index(centroids, recall=recall, k=1, context=context)
+    if len(centroids) <= _MOST_LISTS_TO_SCAN:
+        index = nk.build_index(centroids, context=context)
+    else:
+        index = nk.build_index(centroids, method="ivf", recall=0.9, k=1, context=context)
     return lambda vectors: index.search(vectors, 1, context=context).indices[:, 0].astype(np.uint32)
 
 
@@ -173,6 +175,7 @@ def _learn(frame: Frame, centroids: Array, sample: Array, plan: Plan, context: n
         axes, stretch, first = _principal_maps(residuals, plan.size)
         along = None if directions is None else directions @ (axes / stretch)
         book, rotation = _learn_codewords(residuals @ (axes * stretch), along, first, plan, context)
+        assert rotation is not None
         encoder, decoder = (axes * stretch) @ rotation, (axes / stretch) @ rotation
     else:
         book, _ = _learn_codewords(residuals, directions, None, plan, context)

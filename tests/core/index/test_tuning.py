@@ -95,3 +95,12 @@ def test_options_for_one_call_leave_the_other_settings_as_tuned():
 def test_a_bad_recall_is_refused(recall):
     with pytest.raises(nk.InputError, match="recall is"):
         nk.build_index([[0.0]], recall=recall)
+
+
+def test_a_subset_far_from_the_queries_keeps_most_of_the_recall(method):
+    _, base, queries = dataset("clusters")
+    allowed = np.argsort(base[:, :4].sum(axis=1))[: COUNT // 8]
+    truth = nk.build_index(base).search(queries[:200], allowed=allowed).indices
+    index = nk.build_index(base, method=method, recall=0.9)
+    rows = index.search(queries[:200], allowed=allowed).indices
+    assert np.mean((rows[:, :, None] == truth[:, None]).any(axis=2)) > 0.85

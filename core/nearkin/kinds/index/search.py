@@ -52,8 +52,8 @@ def _sources(
 
 
 def _distance_type(snapshot: Snapshot, queries: Array) -> type[np.floating]:
-    added = (part.vectors for part in snapshot.parts if part.vectors is not None)
-    wide = any(values.itemsize == 8 for values in (queries, snapshot.dtype, *added))
+    added = (part.vectors.dtype for part in snapshot.parts if part.vectors is not None)
+    wide = any(dtype.itemsize == 8 for dtype in (queries.dtype, snapshot.dtype, *added))
     return np.float64 if wide else np.float32
 
 

@@ -211,7 +211,7 @@ def build(
             raise InputError(f"{builder.name!r} {shortfall}")
     snapshot = Snapshot(recipe, builder, engine, (Part(ids),), next_id, len(vectors))
     small = len(vectors) < (_FEWEST_TO_FORGET_GROWN if again else _FEWEST_TO_FORGET)
-    needed = small or method.extend is None
+    needed = small or snapshot.method.extend is None
     if not needed or snapshot.vectors(snapshot.parts[0], np.zeros(1, np.int64)) is not None:
         return snapshot
     kept = vectors if mapped.is_mapped(vectors) else vectors.copy()

@@ -112,7 +112,7 @@ class SearchProblem:
         Only rows this near or nearer count. It is in the metric's own units: l2 is not squared.
     allowed
         None, or one bool for each row: only those set may be returned. A budget should count
-        allowed rows alone, so that recall holds.
+        allowed rows alone, so that recall holds. The array never changes afterwards.
     hidden
         Set only by tuning, when the queries are rows of the structure: one bool for each row, set
         for those rows and their near-copies. They are never allowed. A searcher that walks from
