@@ -89,6 +89,7 @@ from nearkin_plugins.colmap.pairs import verify_pairs as verify_pairs
 from nearkin_plugins.colmap.views import find_cameras as find_cameras
 from nearkin_plugins.colmap.views import read_view as read_view
 from nearkin_plugins.graph_jobs.files import read_points as read_points
+from nearkin_plugins.kdtree.search import count_visits as count_visits
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
 from nearkin_plugins.kernels.projection import project as project

@@ -4,7 +4,7 @@ Vectors join in random order, each linked to near ones that lie in different dir
 and Yashunin 2020). They join in batches that see only the graph as it was before, so the threads
 do not change the result. Copies of the graph from when it was small serve as its upper layers.
 Floats are walked as bytes wherever that keeps neighbours apart, and the best are then checked
-exactly. ``build.py`` describes the layout.
+exactly.
 """
 
 import attrs

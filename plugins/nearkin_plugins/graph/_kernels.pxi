@@ -1,4 +1,4 @@
-# The graph's loops. build.py describes the layout.
+# The graph's loops. docs/index-methods.md describes the layout.
 
 from libc.math cimport rintf
 from libc.stdint cimport uint16_t, uint32_t

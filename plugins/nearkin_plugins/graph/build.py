@@ -1,24 +1,4 @@
-"""Building the layout ``graph/1``.
-
-Rows whose points are identical share one node. A *place* numbers the nodes first, in the order
-that they joined, and then the other rows of each node in turn.
-
-vectors : (count, dimension)
-    The vector at each place.
-rows : (count,) int32
-    The row at each place.
-copy_starts : (nodes + 1,) int32
-    The other rows of node i are at the places ``copy_starts[i]:copy_starts[i + 1]``, rising.
-points : (nodes, width) uint8 or float32
-    What the walk measures; see ``space.py``. Absent where it would repeat ``vectors``.
-center : (dimension,) float64
-    With ``metadata["scale"]``, the frame that takes a query among the points.
-links : (sum of the layers' sizes, degree) int32
-    Layer after layer, the nodes that each node leads to, filled up with its own number.
-layers : (layers + 1,) int64
-    Where each layer starts in ``links``. A layer of size n is a graph of the first n nodes, and
-    the last has them all. A walk starts from the first 16 nodes.
-"""
+"""Building the layout ``graph/1``, which docs/index-methods.md describes."""
 
 import functools
 import itertools

@@ -1,7 +1,7 @@
 """Randomised kd-trees, searched together best bin first (Muja and Lowe 2009).
 
 Each tree cuts at the median of an axis drawn from the few of highest variance, so the trees part
-different neighbours. ``forest.py`` describes the layout.
+different neighbours.
 """
 
 import attrs

@@ -1,4 +1,4 @@
-# Best-bin-first search. forest.py describes the layout.
+# Best-bin-first search. docs/index-methods.md describes the layout.
 #
 # Branches not taken wait in one heap for all trees. The top half of a key is that of a double: the
 # sum, over the cuts crossed to reach the branch, of the distance to the cut (squared, unless under

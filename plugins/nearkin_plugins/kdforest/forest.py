@@ -1,15 +1,4 @@
-"""Building and searching the layout ``kdforest/1``.
-
-vectors : (count, dimension)
-    As they were given.
-axes, cuts : (trees, leaves) int32 and float64
-    The number of leaves is a power of two. Node 1 is the root, and a vector goes from node i to
-    node ``2 * i + (vector[axes[i]] >= cuts[i])``. Under cosine it has unit length first.
-    Values equal to a cut may lie on either side of it.
-rows : (trees, count) int32
-    Node ``leaves + j`` is leaf j. It holds
-    ``rows[j * count // leaves:(j + 1) * count // leaves]``.
-"""
+"""Building and searching the layout ``kdforest/1``, which docs/index-methods.md describes."""
 
 import numpy as np
 

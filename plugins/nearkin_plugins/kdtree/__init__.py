@@ -2,7 +2,7 @@
 
 The tree is cut two ways at a time, but searched sixteen ways at a time: a node holds the tight
 boxes of all that lies four cuts below it, side by side, so that a few vector instructions measure
-them all. A leaf holds 32 points in the same way. ``build.py`` describes the layout.
+them all. A leaf holds 32 points in the same way.
 """
 
 import attrs

@@ -1,4 +1,4 @@
-# Filling leaves, and the backtracking search. build.py describes the layout.
+# Filling leaves, and the backtracking search. docs/index-methods.md describes the layout.
 #
 # Distances stay squared under l2. Boxes and points are measured by the same instructions, so
 # rounding never puts a box farther away than a point inside it.

@@ -1,17 +1,4 @@
-"""Building the layout ``kdtree/1``.
-
-points : (leaves, dimension, 32), float64 for float64 vectors and else float32
-    The last leaf is filled up with copies of its last point.
-rows : (leaves, 32) int32
-    The row of each point, or -1 for filling.
-boxes : (nodes, 2, dimension, 16), typed as the points
-    The low and high corners of each node's children. Nodes come level by level, those over the
-    leaves first and the root last. Node i of a level is over 16i to 16i + 15 of the level below.
-first_rows : (nodes, 16) int32
-    The lowest row under each child, which settles ties without a visit.
-axes, cuts : (2**depth,) int32 and float64
-    The binary cuts, as in :mod:`nearkin_plugins.kernels.splitting`.
-"""
+"""Building the layout ``kdtree/1``, which docs/index-methods.md describes."""
 
 import numpy as np
 

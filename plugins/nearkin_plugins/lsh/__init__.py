@@ -3,7 +3,6 @@
 A key is a string of bits. Under hamming they are sampled from the vector (Indyk and Motwani 1998).
 Under cosine each is the side of a random hyperplane (Charikar 2002). Under l2 each is the parity
 of a slot along a Gaussian direction (Datar et al. 2004), so flipping it reaches the next slot.
-``tables.py`` describes the layout.
 """
 
 import attrs

@@ -1,4 +1,4 @@
-# Hashing, filling tables and probing them. tables.py describes the layout.
+# Hashing, filling tables and probing them. docs/index-methods.md describes the layout.
 
 from libc.math cimport floorf
 

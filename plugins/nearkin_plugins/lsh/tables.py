@@ -1,15 +1,4 @@
-"""Building the layout ``lsh/1``.
-
-vectors : (count, dimension)
-    As they were given.
-positions : (tables, bits) int32, under hamming
-    Bit j of a key is bit ``p % 8``, from the lowest, of byte ``p // 8``, where p is position j.
-directions, center : (tables, bits, dimension) float32 and (dimension,) float64, otherwise
-    Bit j of a key is the parity of ``floor(directions[j] @ (x - center) * metadata["scale"])``.
-    Under cosine x has unit length, and the scale is so small that only the sign counts.
-starts, rows : (tables, 2**bits + 1) and (tables, count) int32
-    The rows with a key are ``rows[starts[key]:starts[key + 1]]``, rising.
-"""
+"""Building the layout ``lsh/1``, which docs/index-methods.md describes."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -45,11 +45,9 @@ def test_the_layout_is_as_documented(level, dtype):
     np.testing.assert_array_equal(np.sort(rows), [np.arange(1000)] * 3)
     for tree, node in np.ndindex(3, 64):
         if node:
-            column = vectors[:, axes[tree, node]].astype(float)
-            assert column[rows_under(structure, tree, 2 * node)].max() <= cuts[tree, node] + 1e-4
-            assert (
-                column[rows_under(structure, tree, 2 * node + 1)].min() >= cuts[tree, node] - 1e-4
-            )
+            gaps = vectors[:, axes[tree, node]].astype(float) - cuts[tree, node]
+            assert gaps[rows_under(structure, tree, 2 * node)].max() <= 1e-4
+            assert gaps[rows_under(structure, tree, 2 * node + 1)].min() >= -1e-4
 
 
 @pytest.mark.parametrize(("metric", "power"), [("l2", 2), ("l1", 1)])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import attrs
 import numpy as np
 import pytest
@@ -112,3 +114,12 @@ def test_lidar_points_as_they_are(data):
     distances, _ = cKDTree(points, balanced_tree=False).query(queries, 10)
     np.testing.assert_allclose(index.search(queries, threads=2).distances, distances, rtol=1e-6)
     assert nk.count_visits(index, queries).mean() < 200
+
+
+def test_the_example_pipeline_runs(tmp_path):
+    points = np.random.default_rng(7).random((900, 3))
+    np.save(tmp_path / "cloud.npy", points)
+    pipeline = nk.Pipeline.read(Path(__file__).parents[3] / "examples/pipelines/point_cloud.toml")
+    pipeline.run(cloud=tmp_path / "cloud.npy").write(tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "neighbors.npy"), oracle(points, points, 8)[1])
+    assert 32 <= np.load(tmp_path / "visits.npy").mean() < 200
