@@ -6,7 +6,8 @@ from libc.string cimport memcpy, memset
 
 from nearkin.simd.buffers cimport f64_data, i32_data, i64_data
 from nearkin.simd.vector cimport (
-    LANES64, bits_i64, less_f64, load_f64, lowest_bit, min_f64, splat_f64, store_f64, vf64
+    LANES64, bits_i64, less_f64, load_f64, lowest_bit, lowest_f64, min_f64, select_f64, splat_f64,
+    store_f64, vf64, vi64, zip_high_i64, zip_low_i64
 )
 from nearkin_plugins.kernels.mrf.network cimport (
     LISTS, Network, add_row, network_of, spend, starts_of
@@ -23,7 +24,11 @@ cdef enum:
     BASES = 12
     PRODUCT = 16
     SPARE = 17
-    TERMS = 19
+    ROWS = 18
+
+# Where the lists have left too much to try, this many products go without them.
+cdef enum:
+    REST = 24
 
 cdef struct Work:
     Bench bench
@@ -39,6 +44,7 @@ cdef struct Work:
     int64_t* halves
     int64_t* slots
     int sides
+    int rest
     bint made[12]
     bint summing
     bint dense
@@ -50,7 +56,7 @@ def lanes():
 
 
 cdef inline double* _scratch(Work* work, int number) noexcept nogil:
-    return work.scratch + <int64_t>number * work.bench.size * work.bench.stride
+    return work.scratch + <int64_t>number * work.bench.stride * work.bench.stride
 
 
 cdef inline double* _link(Work* work, int link, int turned) noexcept nogil:
@@ -105,29 +111,54 @@ cdef void _corrections(Work* work, int side) noexcept nogil:
             end[a] = _minus(_message(work, after, 0)[a] + _terms(work, after, 0)[a])
 
 
+cdef inline void _rebuild_base(Work* work, int side, int64_t a, double* base) noexcept nogil:
+    """A row of the base of a side that has no slot: the edge's own costs and its other message."""
+    cdef int64_t size = work.bench.size, slot = work.slots[side], edge = work.halves[side] >> 1, b
+    cdef double* table = work.net.costs + (edge * size + a) * size
+    fill(base, 0, size)
+    if slot < -1:
+        add(base, work.parcels + ((-2 - slot) * size + a) * size, size)
+    if edge < work.model.pair_count and a < work.model.label_count:
+        add_row(work.model, 2 * edge, a, base)
+    for b in range(size):
+        base[b] = base[b] if table[b] < INFINITY else INFINITY
+
+
+cdef inline void _offset_difference(
+    double* out, const double* table, const double* parcel, double own, const double* terms,
+    int64_t size
+) noexcept nogil:
+    cdef int64_t b = 0
+    cdef vf64 base
+    while b + LANES64 <= size:
+        base = load_f64(table + b) - load_f64(parcel + b)
+        store_f64(out + b, base + splat_f64(own) + load_f64(terms + b))
+        b += LANES64
+    while b < size:
+        out[b] = table[b] - parcel[b] + own + terms[b]
+        b += 1
+
+
 cdef void _load(Work* work, int side) noexcept nogil:
-    """Make a side's base, its edge's table without this region's message, and its link."""
+    """Make a side's link: its *base*, the edge's table less this region's message, plus terms."""
     cdef int64_t size = work.bench.size, stride = work.bench.stride, a, b
-    cdef int64_t half = work.halves[side], slot = work.slots[side], edge = half >> 1
-    cdef double* table = work.net.costs + edge * size * size
+    cdef int64_t half = work.halves[side], slot = work.slots[side]
+    cdef double* table = work.net.costs + (half >> 1) * size * size
     cdef double* terms = work.terms + 2 * side * size
     cdef double* base
     cdef double* link
     for a in range(size):
-        base = _scratch(work, BASES + side) + a * stride
         link = _scratch(work, 2 * side + (half & 1)) + a * stride
         if slot >= 0:
-            take_out(base, 1, table + a * size, work.parcels + (slot * size + a) * size, size)
+            _offset_difference(
+                link, table + a * size, work.parcels + (slot * size + a) * size, terms[a],
+                terms + size, size
+            )
         else:
-            fill(base, 0, size)
-            if slot < -1:
-                add(base, work.parcels + ((-2 - slot) * size + a) * size, size)
-            if edge < work.model.pair_count:
-                add_row(work.model, 2 * edge, a, base)
+            base = _scratch(work, BASES + side) + a * stride
+            _rebuild_base(work, side, a, base)
             for b in range(size):
-                base[b] = base[b] if table[a * size + b] < INFINITY else INFINITY
-        for b in range(size):
-            link[b] = base[b] + terms[a] + terms[size + b]
+                link[b] = base[b] + terms[a] + terms[size + b]
     work.made[2 * side + (half & 1)] = True
 
 
@@ -143,23 +174,68 @@ cdef inline int64_t _listed(Work* work, int link) noexcept nogil:
 cdef void _product(Work* work, int first, int second, int turned, double* out) noexcept nogil:
     """The table of the path over two links, from its start to its end unless turned."""
     cdef Bench* bench = &work.bench
-    cdef int64_t most = <int64_t>bench.size * bench.size
+    cdef int64_t area = <int64_t>bench.size * bench.size, listed = area
     if turned:
         first, second = second, first
     cdef double* left = _link(work, first, turned)
     cdef double* right = _link(work, second, turned)
+    if _listed(work, first) >= 0 and _listed(work, second) >= 0:
+        listed = _listed(work, first) + _listed(work, second)
     if work.summing:
         _soft_product(bench, left, right, out)
-        return
-    if not work.dense and _listed(work, first) >= 0 and _listed(work, second) >= 0:
-        most = min(most, most // 5 + _listed(work, first) + _listed(work, second))
-    if work.dense or _shortlist_rivals(bench, left, right, most):
-        _accumulate(bench, left, right, out, True)
+    elif work.dense:
+        _product_in_full(bench[0], left, right, out)
+    elif _product_by_rivals(bench, left, right, out, min(area // 5 + listed, area // 2)):
+        pass
+    elif work.rest or listed > area // 3:
+        work.rest = max(work.rest - 1, 0)
+        _product_in_full(bench[0], left, right, out)
     else:
-        _product_by_lists(
+        listed += _product_by_lists(
             bench, work.model, work.halves[first] ^ turned, work.halves[second] ^ turned ^ 1,
             left, right, _link(work, first, turned ^ 1), _link(work, second, turned ^ 1), out
         )
+        work.rest = REST if listed > area // 3 else 0
+
+
+cdef inline double _level(Work* work, int side) noexcept nogil:
+    """A constant to take off a message, lest it drift: the least in its likeliest live row."""
+    cdef int64_t size = work.bench.size, a, step
+    cdef int64_t likeliest = place_of_lowest(
+        work.beliefs + work.net.ends[work.halves[side] & ~1] * size, size
+    )
+    cdef double* product = _scratch(work, PRODUCT)
+    cdef double low
+    for step in range(size):
+        a = (likeliest + step) % size
+        low = work.room[a] + lowest_sum(product + a * work.bench.stride, 1, work.room + size, size)
+        if low < INFINITY:
+            return low
+    return 0
+
+
+cdef inline void _renew(
+    double* table, double* parcel, const double* product, double own, const double* terms,
+    double share, double damping, int64_t size
+) noexcept nogil:
+    """One row of a table and of its kept message."""
+    cdef int64_t b = 0
+    cdef vf64 old, bases, costs, dead = splat_f64(INFINITY)
+    cdef double base, cost
+    while b + LANES64 <= size:
+        old = load_f64(table + b)
+        bases = old - load_f64(parcel + b)
+        costs = splat_f64(share) * (bases + load_f64(product + b)) + splat_f64(own)
+        costs = min_f64(costs + load_f64(terms + b) + splat_f64(damping) * old, dead)
+        store_f64(table + b, costs)
+        store_f64(parcel + b, select_f64(less_f64(costs, dead), costs - bases, splat_f64(0)))
+        b += LANES64
+    while b < size:
+        base = table[b] - parcel[b]
+        cost = share * (base + product[b]) + own
+        table[b] = lesser(cost + terms[b] + damping * table[b], INFINITY)
+        parcel[b] = table[b] - base if table[b] < INFINITY else 0
+        b += 1
 
 
 cdef void _store(Work* work, int side) noexcept nogil:
@@ -167,60 +243,86 @@ cdef void _store(Work* work, int side) noexcept nogil:
     cdef int64_t size = work.bench.size, stride = work.bench.stride, a, b
     cdef int64_t slot = work.slots[side]
     cdef double* terms = work.room
-    cdef double share = 1.0 / work.sides if work.pushes else 1 - work.damping
-    cdef double damping = work.damping, low = 0 if work.pushes else INFINITY, own, cost
-    cdef double scale = 1 if work.pushes else share
+    cdef double damping = work.damping, share = 1.0 / work.sides, level = 0, cost
     cdef double* product
     cdef double* base
     cdef double* table
-    cdef double* parcel
-    for a in range(0 if work.pushes else size):
-        product = _scratch(work, PRODUCT) + a * stride
-        low = lesser(terms[a] + lowest_sum(product, 1, terms + size, size), low)
+    if not work.pushes:
+        share = 1 - damping
+        level = share * _level(work, side)
+        for a in range(2 * size):
+            terms[a] *= share
     for a in range(size):
         product = _scratch(work, PRODUCT) + a * stride
-        base = _scratch(work, BASES + side) + a * stride
         table = work.net.costs + ((work.halves[side] >> 1) * size + a) * size
-        own = terms[a] + _minus(low)
-        for b in range(size):
-            cost = share * (base[b] + product[b]) + scale * (own + terms[size + b])
-            table[b] = lesser(cost + damping * table[b], INFINITY)
         if slot >= 0:
-            parcel = work.parcels + (slot * size + a) * size
+            _renew(
+                table, work.parcels + (slot * size + a) * size, product, terms[a] - level,
+                terms + size, share, damping, size
+            )
+        else:
+            base = _scratch(work, BASES + side) + a * stride
             for b in range(size):
-                cost = table[b] - base[b]
-                parcel[b] = cost if cost < INFINITY else 0
+                cost = share * (base[b] + product[b]) + (terms[a] - level)
+                table[b] = lesser(cost + terms[size + b] + damping * table[b], INFINITY)
 
 
-cdef void _inform(Work* work, int64_t half) noexcept nogil:
-    """Renew the message from this half's site to the far one, and that site's belief."""
+cdef inline void _send_both_ways(
+    const double* table, const double* cavities, double* messages, int64_t size
+) noexcept nogil:
+    """Both min-sum messages over a table, in one reading of it. The size is whole vectors."""
+    cdef int64_t a, b
+    cdef vf64 costs, lows, own
+    cdef double* across = messages + size
+    fill(across, INFINITY, size)
+    for a in range(size):
+        own = splat_f64(cavities[a])
+        lows = splat_f64(INFINITY)
+        b = 0
+        while b < size:
+            costs = load_f64(table + a * size + b)
+            lows = min_f64(lows, costs + load_f64(cavities + size + b))
+            store_f64(across + b, min_f64(load_f64(across + b), costs + own))
+            b += LANES64
+        messages[a] = lowest_f64(lows)
+
+
+cdef void _inform(Work* work, int64_t edge) noexcept nogil:
+    """Renew an edge's messages to its two sites, and their beliefs."""
     cdef Network* net = work.net
-    cdef int64_t size = net.label_count
-    cdef double* message = work.messages + (half ^ 1) * size
-    cdef double* belief = work.beliefs + net.ends[half ^ 1] * size
-    cdef double* cavity = work.room
-    take_out(cavity, 1, work.beliefs + net.ends[half] * size, work.messages + half * size, size)
-    take_out(belief, 1, belief, message, size)
-    if work.summing:
-        send_sum(net, half, cavity, message, cavity + size)
+    cdef int64_t size = net.label_count, end
+    cdef double* messages = work.messages + 2 * edge * size
+    cdef double* cavities = work.room
+    cdef double* belief
+    for end in range(2):
+        belief = work.beliefs + net.ends[2 * edge + end] * size
+        take_out(cavities + end * size, 1, belief, messages + end * size, size)
+    if not work.summing and size == work.bench.stride:
+        _send_both_ways(net.costs + edge * size * size, cavities, messages, size)
     else:
-        send_over_table(net, half, 1, cavity, message)
-    normalize(message, size)
-    add(belief, message, size)
-
-
-cdef void _inform_all(Work* work) noexcept nogil:
-    cdef int side
-    for side in range(0 if work.pushes else work.sides):
-        _inform(work, work.halves[side])
-        _inform(work, work.halves[side] ^ 1)
+        for end in range(2):
+            if work.summing:
+                send_sum(
+                    net, 2 * edge + end, cavities + end * size, messages + (1 - end) * size,
+                    cavities + 2 * size
+                )
+            else:
+                send_over_table(
+                    net, 2 * edge + end, 1, cavities + end * size, messages + (1 - end) * size
+                )
+    for end in range(2):
+        belief = work.beliefs + net.ends[2 * edge + end] * size
+        normalize(messages + end * size, size)
+        memcpy(belief, cavities + end * size, size * sizeof(double))
+        add(belief, messages + end * size, size)
 
 
 cdef void _update(Work* work) noexcept nogil:
     cdef int side, first, second
     memset(work.made, 0, sizeof(work.made))
     # Stale messages into the region's own sites would make dense graphs oscillate.
-    _inform_all(work)
+    for side in range(0 if work.pushes else work.sides):
+        _inform(work, work.halves[side] >> 1)
     for side in range(work.sides):
         _gather_terms(work, side)
         _load(work, side)
@@ -238,8 +340,7 @@ cdef void _update(Work* work) noexcept nogil:
         _corrections(work, side)
         _store(work, side)
         if not work.pushes:
-            _inform(work, work.halves[side])
-            _inform(work, work.halves[side] ^ 1)
+            _inform(work, work.halves[side] >> 1)
 
 
 def update_regions(state):
@@ -258,16 +359,15 @@ def update_regions(state):
     work.pushes = f64_data(state.pushes)
     work.summing, work.dense, work.damping = state.summing, state.dense, state.damping
     cdef int32_t* shortlists = i32_data(state.shortlists)
-    cdef double* rows = work.scratch + TERMS * size * stride
-    work.terms = rows + 2 * stride
+    cdef double* rows = work.scratch + <int64_t>ROWS * stride * stride
+    work.terms = rows + 3 * stride
+    work.rest = 0
     work.room = f64_data(state.passing.room)
     work.bench = Bench(
-        size, stride, shortlists, shortlists + size * stride, rows, rows + stride,
-        work.scratch + SPARE * size * stride
+        size, stride, shortlists, shortlists + size * stride, i32_data(state.everything), rows,
+        rows + stride, rows + 2 * stride, work.scratch + <int64_t>SPARE * stride * stride
     )
     with nogil:
-        if work.dense:
-            _shortlist_all(&work.bench)
         for region in range(count):
             work.halves = cycles + 4 * region
             work.slots = slots + 4 * region

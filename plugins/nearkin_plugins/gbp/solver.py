@@ -40,11 +40,11 @@ def _run(
     most = problem.iterations
     if most is None:
         most = _ROUNDS_FOR_MARGINALS if problem.marginals else _ROUNDS
-    done, residual = 0, math.inf
+    done, residual, beliefs = 0, math.inf, state.beliefs[:, : network.label_count]
     with context.task("gbp" if cutoff == math.inf else None, most) as task:
         while True:
             best.offer(state.passing.decode())
-            best.offer(state.beliefs.argmin(axis=1))
+            best.offer(beliefs.argmin(axis=1))
             goal = min(best.energy, cutoff)
             proved = state.bound >= goal or math.isclose(state.bound, goal, rel_tol=1e-12)
             if proved or residual <= options.tolerance or done == most or context.expired:
@@ -53,13 +53,13 @@ def _run(
             done, residual = done + 1, state.advance()
             task.advance()
     if not proved:
-        best.make_feasible(state.beliefs, context)
+        best.make_feasible(beliefs, context)
     bound = math.inf if best.hopeless else min(state.bound, best.energy)
     return Labeling(
         best.labels,
         best.energy,
         bound=bound if bound > -math.inf else None,
-        marginals=probabilities(state.beliefs) * (not best.hopeless) if problem.marginals else None,
+        marginals=probabilities(beliefs) * (not best.hopeless) if problem.marginals else None,
         converged=proved or residual <= options.tolerance,
         iterations=done,
         residual=residual,

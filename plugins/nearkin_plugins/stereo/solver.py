@@ -13,9 +13,10 @@ from nearkin_plugins.stereo.costs import View
 MOST_DISPARITIES = 4096
 # Disparities are held in 16 bits, as quarters of a pixel: estimates are no finer than that.
 _STEPS = 4
-# Large pairs go in overlapping bands, so that memory does not grow with their height.
-_COSTS_IN_A_BAND = 1 << 25
-_FEWEST_ROWS, _OVERLAP = 96, 16
+# Large pairs go in overlapping bands, so that memory does not grow with their height and
+# stays mostly in the cache.
+_COSTS_IN_A_BAND = 1 << 22
+_FEWEST_ROWS, _OVERLAP = 108, 10
 _BYTES_PER_COST = 8
 # The views show slightly different things, so their means differ this much anyway.
 _SAME_EXPOSURE = 0.95

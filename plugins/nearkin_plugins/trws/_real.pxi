@@ -2,7 +2,8 @@
 
 from nearkin.simd.vector cimport (
     LANES32 as LANES, abs_f32 as absolute, less_f32, load_f32 as load, min_f32 as minimum,
-    select_f32, splat_f32 as splat, store_f32 as store, sum_f32, vf32
+    select_f32, splat_f32 as splat, store_f32 as store, sum_f32, vf32, zip_high_f32 as zip_high,
+    zip_low_f32 as zip_low
 )
 
 ctypedef float cost_t

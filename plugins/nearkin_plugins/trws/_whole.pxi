@@ -5,7 +5,7 @@ from libc.stdint cimport int16_t
 from nearkin.simd.vector cimport (
     LANES16 as LANES, abs_i16 as absolute, dot2_i16, less_i16, load_i16 as load,
     min_i16 as minimum, mul_q15_i16, select_i16, splat_i16 as splat, store_i16 as store, sum_i32,
-    vi16
+    vi16, zip_high_i16 as zip_high, zip_low_i16 as zip_low
 )
 
 ctypedef int16_t cost_t

@@ -17,7 +17,7 @@ from types import ModuleType
 
 import numpy as np
 
-from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin.arrays import Array, aligned_empty, aligned_zeros, require_memory
 from nearkin.context import Context
 from nearkin.kinds.mrf import MRF, Truncated
 from nearkin_plugins.kernels.mrf.huge import HUGE
@@ -46,11 +46,6 @@ def suits(model: MRF) -> bool:
         return False
     radius = radius_of(profile)
     return radius == 0 or costs.power == 1 or (costs.power == 2 and radius <= _WIDEST_WINDOW)
-
-
-def _zeros(size: int, dtype: type) -> Array:
-    memory = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: len(memory) - 64].view(dtype)
 
 
 class Grid:
@@ -99,10 +94,13 @@ class Grid:
         need = (3 * size + 5 * lanes) * cells * np.dtype(dtype).itemsize
         require_memory(need + model.unary.nbytes, "the messages")
         self.far = 9 * _LARGEST_EDGE
-        self.unary, self.across, self.down = (_zeros(cells * size, dtype) for _ in range(3))
-        self.seams = _zeros((steps + 1) * (size + lanes), dtype)
-        self.weights = _zeros(4 * cells * lanes, dtype)
-        self.chosen = _zeros((cells + 1) * lanes, dtype)
+        self.unary, self.across, self.down = (
+            aligned_zeros([cells * size], dtype) for _ in range(3)
+        )
+        self.seams = aligned_zeros([(steps + 1) * (size + lanes)], dtype)
+        self.weights = aligned_zeros([4 * cells * lanes], dtype)
+        self.chosen = aligned_zeros([(cells + 1) * lanes], dtype)
+        self.tile = aligned_zeros([lanes, self.label_count + -self.label_count % lanes], dtype)
         self.room = aligned_empty([2 * size + 3 * self.radius * lanes], dtype)
         self.room[:] = self.far
         chunk = max(1, _COSTS_AT_ONCE // (self.rows * size))

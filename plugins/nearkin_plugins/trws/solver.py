@@ -43,7 +43,7 @@ class _Run:
 
     def raise_bound(self, most: int, tolerance: float, deadline: float) -> None:
         """Run plain TRW-S until its bound settles."""
-        first = -math.inf
+        first, decoded = -math.inf, False
         with self.context.task("trws", most) as task:
             while self.rounds < most and not self.settled and time.monotonic() < deadline:
                 bound = self.engine.sweep(0)
@@ -52,11 +52,12 @@ class _Run:
                 else:
                     first = bound
                 self.bound, self.rounds = max(bound, self.bound), self.rounds + 1
-                if self.rounds & (self.rounds - 1) == 0 and self.rounds != 2:
+                if decoded := self.rounds & (self.rounds - 1) == 0 and self.rounds != 2:
                     self.engine.decode()
                 self.settled |= self.solved
                 task.advance()
-        self.engine.decode()
+        if not decoded:
+            self.engine.decode()
 
     def harden(self, rounds: int) -> None:
         """Move towards belief propagation: over the given rounds, or faster if time is short."""

@@ -1,9 +1,12 @@
 # TRW-S on a grid with truncated distances, one strip of rows to a lane; grid.py has the layout.
 # The including file gives the type of the costs.
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
 
 from nearkin.simd.buffers cimport any_data, f64_data, i32_data
+from nearkin.simd.vector cimport lowest_bit, prefetch
 from nearkin_plugins.kernels.mrf.rows cimport lesser, lowest
 
 cdef enum:
@@ -78,23 +81,77 @@ def lanes():
 
 # ---- Into the layout and out of it ----
 
-cdef inline void _read(const void* unary, int64_t start, char code, int count, double* out) noexcept nogil:
-    cdef int at
+cdef inline int32_t _whole_at(const void* unary, char code, int64_t at) noexcept nogil:
     if code == b"B":
-        for at in range(count):
-            out[at] = (<const uint8_t*>unary)[start + at]
-    elif code == b"h":
-        for at in range(count):
-            out[at] = (<const int16_t*>unary)[start + at]
-    elif code == b"i":
-        for at in range(count):
-            out[at] = (<const int32_t*>unary)[start + at]
-    elif code == b"f":
-        for at in range(count):
-            out[at] = (<const float*>unary)[start + at]
-    else:
-        for at in range(count):
-            out[at] = (<const double*>unary)[start + at]
+        return (<const uint8_t*>unary)[at]
+    return (<const int16_t*>unary)[at] if code == b"h" else (<const int32_t*>unary)[at]
+
+
+cdef inline double _scale_whole(
+    const void* unary, char code, int64_t start, int count, double scale, double ceiling,
+    cost_t* out
+) noexcept nogil:
+    """Scale one site's costs, less the least, which is returned."""
+    cdef int32_t low = _whole_at(unary, code, start)
+    cdef float excess, factor = scale, most = ceiling
+    cdef int at
+    for at in range(count):
+        low = min(low, _whole_at(unary, code, start + at))
+    for at in range(count):
+        excess = <float>(<uint32_t>_whole_at(unary, code, start + at) - <uint32_t>low) * factor
+        out[at] = <cost_t>(excess if excess < most else most)
+    return low
+
+
+cdef inline double _scale_real(
+    const void* unary, char code, int64_t start, int count, double scale, double ceiling,
+    int grain, double* row, cost_t* out
+) noexcept nogil:
+    """The same for floats. In fixed point, NaN tells that a cost is no multiple of `grain`."""
+    cdef int at, strays = 0
+    for at in range(count):
+        row[at] = (<float*>unary)[start + at] if code == b"f" else (<double*>unary)[start + at]
+    cdef double cost, low = lowest(row, count)
+    for at in range(count):
+        cost = lesser((row[at] - low) * scale, ceiling)
+        out[at] = <cost_t>cost
+        if IS_WHOLE:
+            strays |= <int>cost & -grain != cost
+    return NAN if strays else low
+
+
+cdef inline void _turn_block(const cost_t* tile, int64_t stride, int count, cost_t* out) noexcept nogil:
+    """From a row of labels for each lane, to a vector for each of the first `count` labels."""
+    cdef costs_t rows[LANES]
+    cdef costs_t zipped[LANES]
+    cdef int row, _
+    for row in range(<int>LANES):
+        rows[row] = load(tile + row * stride)
+    for _ in range(lowest_bit(LANES)):
+        for row in range(LANES // 2):
+            zipped[2 * row] = zip_low(rows[row], rows[row + LANES // 2])
+            zipped[2 * row + 1] = zip_high(rows[row], rows[row + LANES // 2])
+        for row in range(<int>LANES):
+            rows[row] = zipped[row]
+    for row in range(count):
+        store(out + row * LANES, rows[row])
+
+
+cdef inline double _pack_weights(
+    Strips* strips, const double* across, const double* down, int64_t x, int64_t y, cost_t* out
+) noexcept nogil:
+    """Fill one lane with a site's weights, and return the most that its edges can cost."""
+    cdef int64_t width = strips.width, side
+    cdef double weights[4]
+    cdef double most = 0
+    weights[LEFT] = across[y * (width - 1) + x - 1] if x else 0
+    weights[RIGHT] = across[y * (width - 1) + x] if x + 1 < width else 0
+    weights[UP] = down[(y - 1) * width + x] if y else 0
+    weights[DOWN] = down[y * width + x] if y + 1 < strips.height else 0
+    for side in range(4):
+        out[side * LANES] = <cost_t>weights[side]
+        most += weights[side] * strips.cap
+    return most
 
 
 def pack(grid, unary, across, down, double scale, int grain, int64_t first, int64_t last):
@@ -104,46 +161,51 @@ def pack(grid, unary, across, down, double scale, int grain, int64_t first, int6
     A label that costs more than all its site's edges can is never chosen, so it is capped there.
     """
     cdef Strips strips = _strips_of(grid)
-    cdef const void* source = any_data(unary)
+    cdef const char* source = <const char*>any_data(unary)
     cdef double* horizontal = f64_data(across)
     cdef double* vertical = f64_data(down)
     cdef double* costs = f64_data(grid.row)
+    cdef cost_t* tile = <cost_t*>any_data(grid.tile)
     cdef char code = ord(unary.dtype.char)
-    cdef int count = grid.label_count, label, side, strays = 0
-    cdef int64_t step, row, lane, x, y, width = strips.width
-    cdef double weights[4]
-    cdef double floor = 0, low, ceiling
+    cdef int count = grid.label_count
+    cdef int64_t at, lane, x, y, start, block, stride = grid.tile.shape[1], size = unary.itemsize
+    cdef double floor = 0, ceiling
+    cdef cost_t* out
     cdef Cell cell
     with nogil:
-        for step in range(first, last):
-            for row in range(strips.rows):
-                cell = _cell(&strips, step, row)
-                for lane in range(LANES):
-                    x = step - lane
-                    y = lane * strips.rows + row
-                    if not (0 <= x < width and y < strips.height):
-                        continue
-                    weights[LEFT] = horizontal[y * (width - 1) + x - 1] if x else 0
-                    weights[RIGHT] = horizontal[y * (width - 1) + x] if x + 1 < width else 0
-                    weights[UP] = vertical[(y - 1) * width + x] if y else 0
-                    weights[DOWN] = vertical[y * width + x] if y + 1 < strips.height else 0
-                    ceiling = grain
-                    for side in range(4):
-                        cell.weights[side * LANES + lane] = <cost_t>weights[side]
-                        ceiling += weights[side] * strips.cap
-                    _read(source, (y * width + x) * count, code, count, costs)
-                    low = lowest(costs, count)
-                    floor += low
-                    for label in range(count):
-                        costs[label] = lesser((costs[label] - low) * scale, ceiling)
-                    if IS_WHOLE and code >= b"d" and code <= b"f":
-                        for label in range(count):
-                            strays |= <int>costs[label] & -grain != costs[label]
-                    for label in range(count):
-                        cell.unary[label * LANES + lane] = <cost_t>costs[label]
-            if strays:
+        for at in range(first * strips.rows, last * strips.rows):
+            cell = _cell(&strips, at // strips.rows, at % strips.rows)
+            for lane in range(LANES):
+                x = at // strips.rows - lane
+                y = lane * strips.rows + at % strips.rows
+                out = tile + lane * stride
+                if not (0 <= x < strips.width and y < strips.height):
+                    memset(out, 0, stride * sizeof(cost_t))
+                    continue
+                ceiling = _pack_weights(&strips, horizontal, vertical, x, y, cell.weights + lane)
+                ceiling += grain
+                start = (y * strips.width + x) * count
+                # Too many rows are read at once for the processor to foresee.
+                for block in range((count * size + 63) // 64):
+                    prefetch(source + (start + count) * size + 64 * block + 63)
+                if code == b"B":
+                    floor += _scale_whole(source, b"B", start, count, scale, ceiling, out)
+                elif code == b"h":
+                    floor += _scale_whole(source, b"h", start, count, scale, ceiling, out)
+                elif code == b"i":
+                    floor += _scale_whole(source, b"i", start, count, scale, ceiling, out)
+                else:
+                    floor += _scale_real(
+                        source, code, start, count, scale, ceiling, grain, costs, out
+                    )
+            for block in range(stride // LANES):
+                _turn_block(
+                    tile + block * LANES, stride, min(count - block * LANES, LANES),
+                    cell.unary + block * LANES * LANES
+                )
+            if isnan(floor):
                 break
-    return None if strays else floor
+    return None if isnan(floor) else floor
 
 
 def unpack(grid, labels):

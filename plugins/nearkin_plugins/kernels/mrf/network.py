@@ -27,7 +27,7 @@ class Pairs:
         all beyond ``radius`` cost as the last does. TABLES: (t, L, L). LISTS: as in
         :class:`~nearkin.RobustTruncated`, with its ``starts``, ``partners`` and ``constants``.
     potentials, floors
-        For sum-product: exp(floor - costs), and each table's floor, its least cost.
+        For sum-product: exp(floor - costs). For that and for lists: each table's least cost.
     """
 
     form: int
@@ -59,14 +59,12 @@ def _pairs(costs: Pairwise, label_count: int, summing: bool) -> Pairs:
         return Pairs(DISTANCES, True, mirrored[label_count - 1 :], radius_of(profile), costs.power)
     if isinstance(costs, RobustTruncated):
         lists = (costs.starts, costs.partners, costs.constants, costs.distinct)
-        pairs = Pairs(LISTS, costs.shared, costs.costs, 0, 0, *lists)
-        if not summing:
-            return pairs
-        owners = np.repeat(np.arange(len(costs.starts)), costs.starts[:, -1] - costs.starts[:, 0])
+        counts = costs.starts[:, -1] - costs.starts[:, 0]
         floors = costs.constants.copy()
-        np.minimum.at(floors, owners, costs.costs)
+        floors[counts > 0] = np.minimum.reduceat(costs.costs, costs.starts[counts > 0, 0])
         floors = _floors(floors)
-        return attrs.evolve(pairs, potentials=np.exp(floors[owners] - costs.costs), floors=floors)
+        potentials = np.exp(floors.repeat(counts) - costs.costs) if summing else None
+        return Pairs(LISTS, costs.shared, costs.costs, 0, 0, *lists, potentials, floors)
     tables = costs.dense(label_count)
     if not summing:
         return Pairs(TABLES, costs.shared, tables)

@@ -92,6 +92,9 @@ cdef inline double lowest_sum(
         at += LANES64
         odds = min_f64(load_f64(offsets + at) + scale * load_f64(row + at), odds)
         at += LANES64
+    if at + LANES64 <= size:
+        evens = min_f64(load_f64(offsets + at) + scale * load_f64(row + at), evens)
+        at += LANES64
     cdef double low = lowest_f64(min_f64(evens, odds))
     while at < size:
         low = lesser(offsets[at] + weight * row[at], low)

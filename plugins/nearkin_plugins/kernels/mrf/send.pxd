@@ -96,35 +96,52 @@ cdef inline void send_over_table(
             relax(out, cavity[a], weight, table + a * size, size)
 
 
+cdef inline double _best_partner(
+    const double* cavity, double weight, const int32_t* partners, const double* costs,
+    int64_t count, double low
+) noexcept nogil:
+    """Lower `low` by one label's list. Its last block overlaps, which saves a loop's wrong guess."""
+    cdef double lows[4]
+    cdef int64_t at, start, block
+    if count < 8:
+        for at in range(count):
+            low = lesser(cavity[partners[at]] + weight * costs[at], low)
+        return low
+    fill(lows, low, 4)
+    for block in range((count + 7) // 8):
+        start = min(8 * block, count - 8)
+        for at in range(8):
+            lows[at & 3] = lesser(
+                cavity[partners[start + at]] + weight * costs[start + at], lows[at & 3]
+            )
+    return lesser(lesser(lows[0], lows[1]), lesser(lows[2], lows[3]))
+
+
 cdef inline void _over_lists(
     Network* net, int64_t half, double weight, const double* cavity, double* out
 ) noexcept nogil:
-    cdef int64_t size = net.label_count, a, at
+    cdef int64_t size = net.label_count, table = table_of(net, half >> 1), a, at
     cdef int64_t* starts = starts_of(net, half >> 1)
     cdef const int32_t* partners = net.partners
     cdef const double* costs = net.costs
-    cdef double constant = weight * net.constants[table_of(net, half >> 1)], low, second
+    cdef double constant = weight * net.constants[table], own
     cdef int best = place_of_lowest(cavity, size)
     fill(out, cavity[best] + constant, size)
     if net.distinct:
-        second = lesser(lowest(cavity, best), lowest(cavity + best + 1, size - best - 1))
-        out[best] = second + constant
+        own = lesser(lowest(cavity, best), lowest(cavity + best + 1, size - best - 1))
+        out[best] = own + constant
+    # A label that costs this much cannot gain even from the table's cheapest pair.
+    cdef double hopeless = out[best] - weight * net.floors[table]
     for a in range(size):
+        at = starts[a]
         if half & 1:
-            low = out[a]
-            second = low
-            at = starts[a]
-            while at + 1 < starts[a + 1]:
-                low = lesser(cavity[partners[at]] + weight * costs[at], low)
-                second = lesser(cavity[partners[at + 1]] + weight * costs[at + 1], second)
-                at += 2
-            if at < starts[a + 1]:
-                low = lesser(cavity[partners[at]] + weight * costs[at], low)
-            out[a] = lesser(low, second)
-        elif cavity[a] < INFINITY:
-            low = cavity[a]
+            out[a] = _best_partner(
+                cavity, weight, partners + at, costs + at, starts[a + 1] - at, out[a]
+            )
+        elif cavity[a] < hopeless:
+            own = cavity[a]
             for at in range(starts[a], starts[a + 1]):
-                out[partners[at]] = lesser(low + weight * costs[at], out[partners[at]])
+                out[partners[at]] = lesser(own + weight * costs[at], out[partners[at]])
 
 
 cdef inline void send_min(
