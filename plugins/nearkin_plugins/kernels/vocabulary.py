@@ -19,6 +19,7 @@ from nearkin_plugins.kernels.rows import dtype_code
 _MOST_WORDS = 1 << 16
 # With fewer descriptors than this to a word, their residuals mostly cancel one another.
 _FEWEST_PER_WORD = 24
+_MANY_PHOTOS = 100
 _WORDS_PER_ROOT = 8
 _TRAINED_PER_WORD = 48
 
@@ -101,6 +102,9 @@ class Vocabulary:
             return cls(problem.learnt["words"], columns_of(problem), index)
         rows = np.concatenate([euclidean(sample) for sample in problem.samples])
         count = words or suitable_size(problem)
+        if len(problem.samples) < _MANY_PHOTOS and len(rows) >= 2 * count:
+            # Else a word may be the exact mean of one photo's descriptors, whose residuals cancel.
+            rows = rows[np.random.default_rng(context.seed).permutation(len(rows))[::2]]
         found = nk.kmeans(rows, count, sample=_TRAINED_PER_WORD, context=context).centroids
         centroids = np.rint(found).astype(np.uint8) if rows.dtype == np.uint8 else found
         return cls(centroids, columns_of(problem), index)

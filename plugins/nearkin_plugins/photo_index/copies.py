@@ -25,7 +25,7 @@ _TIMES = ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal
 
 
 class Tolerance(NamedTuple):
-    """How far two pictures may differ once shrunk: in levels, plus a share of the local contrast."""
+    """How far two shrunk pictures may differ: in levels, plus a share of the local contrast."""
 
     shrink: int
     levels: float
@@ -35,6 +35,8 @@ class Tolerance(NamedTuple):
 # Compression leaves errors that average out over a few pixels, and keeps less of the colour.
 _IN_BRIGHTNESS = Tolerance(3, 9, 0.2), Tolerance(12, 3.5, 0.08)
 _IN_COLOUR = Tolerance(12, 9, 0.2)
+_ROUNDING, _WORST_OVER_USUAL = 0.15, 3
+_MOST_SAMPLED = 100_003
 _LEAST_DETAIL = 1.0  # levels, root mean square
 _LEAST_CORRELATION = 0.95
 
@@ -62,9 +64,14 @@ def _contrast(picture: Array) -> Array:
 
 
 def _excess(a: Array, b: Array, tolerance: Tolerance) -> float:
-    """Return the worst difference, as a multiple of what is allowed there."""
+    """Return the worst difference, as a multiple of what is allowed there.
+
+    Less is allowed where the rest differs little, since one spot that stands out is an edit.
+    """
     allowed = tolerance.levels + tolerance.share * np.minimum(_contrast(a), _contrast(b))
-    return float((np.abs(a - b) / allowed).max())
+    shares = (np.abs(a - b) / allowed).ravel()
+    usual = float(np.quantile(shares[:: len(shares) // _MOST_SAMPLED + 1], 0.99))
+    return float(shares.max()) / min(1, _ROUNDING + _WORST_OVER_USUAL * usual)
 
 
 def _share_detail(a: Array, b: Array) -> bool:

@@ -70,12 +70,13 @@ class Hits(list[Hit]):
 def best(
     state: State, query: nk.Signature, count: int, context: nk.Context
 ) -> list[tuple[float, Segment, int]]:
-    """Return the score, segment and row of the best photos that have anything in common with it."""
+    """Return the score, segment and row of the best photos; 0 for one with nothing in common."""
 
     def within(segment: Segment) -> tuple[Array, Array]:
         scores = segment.gallery.scores(query, count + len(segment.removed), context)
-        scores[segment.removed] = 0
-        rows = np.flatnonzero(scores != 0)
+        scores[segment.removed] = -np.inf
+        # Where there is room for all, even those at 0 get their chance in re-ranking.
+        rows = np.flatnonzero((scores > -np.inf) & ((scores != 0) | (len(segment) <= count)))
         if len(rows) > count:
             rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
         return scores[rows], rows
@@ -120,7 +121,7 @@ def search(
         )
         for at, pairs in enumerate(pairs for part in parts for pairs in part):
             hits[at] = _reranked(hits[at], own, others[at], pairs)
-    return Hits(sorted(hits, key=lambda hit: -hit.score)[:top], card)
+    return Hits(sorted((h for h in hits if h.score), key=lambda hit: -hit.score)[:top], card)
 
 
 def _reranked(hit: Hit, query: Sketch, other: Sketch, pairs: Array) -> Hit:

@@ -32,6 +32,6 @@ def extract(problem: nk.ExtractionProblem, options: Surf, context: nk.Context) -
         rows[:, [_X, _Y]],
         rows[:, _DESCRIPTOR:],
         scales=rows[:, _SCALE],
-        angles=rows[:, _ANGLE],
+        angles=-rows[:, _ANGLE],  # mahotas turns from the y axis towards the x axis.
         scores=rows[:, _SCORE],
     )
