@@ -28,7 +28,7 @@ def normals(points, cloud):
 
 
 def spin_images(points, cloud, radius):
-    """Count each point's neighbours by their height over its surface and their distance along it."""
+    """Count each point's neighbours by their distance, and their height over its surface."""
     starts, distances, rows = nk.build_index(cloud, method="kdtree").search_radius(points, radius)
     owners = np.repeat(np.arange(len(points)), np.diff(starts))
     heights = np.einsum("md,md->m", cloud[rows] - points[owners], normals(points, cloud)[owners])

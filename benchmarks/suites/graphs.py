@@ -6,7 +6,8 @@ large problems it is the whole process's. CMU house uses every pair of frames 10
 apart, at `scale=50`. Cars have 10 random points of clutter on each side. pylibmgm runs fusion moves
 at its defaults; on cars its time leaves out building the model, and on .dd files both read the
 file. On QAPLIB each instance's `time_limit` is the time of SciPy's FAQ with 10 random starts, and
-the gap is to the best known value. The subgraph pairs lie in the unit square, at `scale=0.05`.
+the gap is to the best known value. The subgraph pairs lie in the unit square, with a jitter of
+0.0215 and the default scale.
 """
 
 import functools
@@ -36,7 +37,7 @@ from nearkin_plugins.bp.field import field_of
 
 PEERS = ["pygmtools", "pylibmgm"]
 SIZES = [(count, edges) for edges in ("complete", "delaunay") for count in (30, 50, 90)]
-SUBGRAPH_JITTER, SUBGRAPH_SCALE = 0.02, 0.05
+SUBGRAPH_JITTER = 0.0215
 
 
 def _match(a, b, method="auto", threads=1, **posing):
@@ -76,7 +77,7 @@ def bench_rrwm():
             share = taken / seconds[90, "complete"]
             yield Row(
                 f"`{method}`, {count:,} {work}",
-                f"{duration(taken)}, {share:.2f} of pygmtools' time for 90 nodes; {megabytes:.0f} MB",
+                f"{duration(taken)}, {share:.2f} of pygmtools' for 90 nodes; {megabytes:.0f} MB",
                 f"{right:.1%} right",
                 f"{factor}, and 1 GB",
                 share <= factor and megabytes < 1000,
@@ -192,25 +193,33 @@ def bench_outliers():
         yield Row(f"Outliers, {work}", measured, f"{accuracy(targets, truth):.0%} of inliers right")
 
 
+def _subgraph_figures(pairs, solver):
+    """Return the share that is right, and the time and the message megabytes of a pair."""
+    match = functools.partial(_match, method=Bp(solver), outliers=False)
+    timing = race({US: lambda: [match(a, b) for a, b, _ in pairs]}, 1, warm_up=False)[US]
+    right = np.mean([accuracy(r.targets, pair[2]) for r, pair in zip(timing.result, pairs)])
+    posed = (nk.GraphProblem.from_points(a, b, outliers=False) for a, b, _ in pairs[:50])
+    fields = (field_of(problem, Bp().cutoff, nk.Context()).mrf for problem in posed)
+    megabytes = max(nk.infer(mrf, method=solver).message_bytes for mrf in fields) / 1e6
+    return float(right), timing.seconds / len(pairs), megabytes
+
+
 def bench_subgraphs():
     pairs = list(problems.subgraphs(1000, SUBGRAPH_JITTER))
-    right = {}
-    for solver in ("lbp", "gbp"):
-        match = functools.partial(_match, method=Bp(solver), scale=SUBGRAPH_SCALE)
-        timing = race({US: lambda m=match: [m(a, b) for a, b, _ in pairs]}, 1, warm_up=False)[US]
-        right[solver] = np.mean([accuracy(r.targets, p[2]) for r, p in zip(timing.result, pairs)])
-        posed = (nk.GraphProblem.from_points(a, b, scale=SUBGRAPH_SCALE) for a, b, _ in pairs[:50])
-        fields = (field_of(problem, Bp().cutoff, nk.Context()).mrf for problem in posed)
-        megabytes = max(nk.infer(mrf, method=solver).message_bytes for mrf in fields) / 1e6
-        lead = 100 * (right[solver] - right["lbp"])
-        goal = ("8 points over LBP, in 3.5 MB", bool(lead >= 8 and megabytes < 3.5))
-        if solver == "lbp":
-            goal = "78 to 80%", bool(0.78 <= right["lbp"] <= 0.8)
+    solvers = {
+        "`lbp`": "lbp",
+        "`lbp`, read from its beliefs": {"method": "lbp", "decode": "beliefs"},
+        "`gbp`": "gbp",
+    }
+    figures = {name: _subgraph_figures(pairs, solver) for name, solver in solvers.items()}
+    for name, (right, seconds, megabytes) in figures.items():
+        goal = "78 to 80%", 0.78 <= right <= 0.8
+        if name == "`gbp`":
+            lead = right - figures["`lbp`"][0]
+            goal = "8 points over `lbp`, in 3.5 MB", lead >= 0.08 and megabytes < 3.5
+        cost = f"{duration(seconds)} a pair; {megabytes:.2f} MB of messages"
         yield Row(
-            f"`bp` on `{solver}`, 1,000 pairs of 7 and 28 points, jitter {SUBGRAPH_JITTER}",
-            f"{right[solver]:.2%} right",
-            f"{duration(timing.seconds / len(pairs))} a pair; {megabytes:.2f} MB of messages",
-            *goal,
+            f"1,000 subgraphs, 7 of 28 points: `bp` on {name}", f"{right:.2%} right", cost, *goal
         )
 
 
@@ -234,10 +243,11 @@ def bench_qaplib():
         gaps = [(timing.result - best) / max(best, 1) for timing in (ours, faq)]
         found.append([len(flows), *gaps, ours.seconds, faq.seconds])
     table = np.array(found)
-    for sizes, rows in (("up to 30", table[:, 0] <= 30), ("31 to 100", table[:, 0] > 30)):
+    for low, high in ((12, 100), (12, 30), (31, 100)):
+        rows = (table[:, 0] >= low) & (table[:, 0] <= high)
         _, gap, peer_gap, seconds, peer_seconds = table[rows].mean(axis=0)
         yield Row(
-            f"Default, {rows.sum()} QAPLIB instances of {sizes} nodes",
+            f"Default, {rows.sum()} QAPLIB instances of {low} to {high} nodes",
             f"mean gap **{gap:.2%}** against FAQ's {peer_gap:.2%}",
             f"{duration(seconds)} against {duration(peer_seconds)}",
             "a third",

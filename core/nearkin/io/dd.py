@@ -88,7 +88,8 @@ def parse(text: str, name: str, pair: tuple[int, int] | None = None) -> Model:
         number = text.count("\n", 0, header.end()) + body.count(b"\n", 0, bad) + 1
         line = body[bad : bad + 60].partition(b"\n")[0].decode(errors="replace")
         raise FormatError(
-            f"{name}, line {number}: found {line!r}; wanted 'a id left right cost' or 'e id id cost'"
+            f"{name}, line {number}: found {line!r}; wanted 'a id left right cost' or "
+            "'e id id cost'"
         )
     if found != [count, edge_count]:
         raise FormatError(f"{claim}, but has {found[0]:,} and {found[1]:,}")

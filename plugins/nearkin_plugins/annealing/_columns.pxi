@@ -28,6 +28,7 @@ cdef struct Model:
     int64_t terms  # SPARSE may have one too: a product that no entry exceeds
     int64_t channels
     float highest  # no entry is larger
+    double column_work
     bint partial
 
 # A candidate, or with a node of -1, none.
@@ -46,7 +47,7 @@ cdef Model model_of(model) except *:
         model.form, model.n_a, model.n_b, model.size, model.stride, i64_data(model.lists),
         i32_data(model.options), f32_data(model.values), i64_data(model.starts),
         i32_data(model.columns), f32_data(model.a), f32_data(model.b), model.terms, model.channels,
-        model.highest, model.partial,
+        model.highest, model.column_work, model.partial,
     )
 
 
@@ -147,7 +148,8 @@ cdef inline void add_outer(Model* m, float* gains, float* f, float* g) noexcept 
         gains += stride
 
 
-cdef void add_column(Model* m, float* gains, Match p, float sign) noexcept nogil:
+cdef double add_column(Model* m, float* gains, Match p, float sign) noexcept nogil:
+    """Return the work that it took."""
     cdef int64_t at, term
     cdef float* f
     cdef float* g
@@ -156,7 +158,8 @@ cdef void add_column(Model* m, float* gains, Match p, float sign) noexcept nogil
     elif m.form == SPARSE:
         for at in range(m.starts[p.slot], m.starts[p.slot + 1]):
             gains[m.columns[at]] += sign * m.values[at]
-    for term in range(m.terms if m.form >= PRODUCT else 0):
+        return 20 + m.starts[p.slot + 1] - m.starts[p.slot]
+    for term in range(m.terms):
         f, g = row_a(m, term, p.i), row_b(m, term, p.a)
         if m.form == PRODUCT:
             for at in range(m.n_a):
@@ -165,6 +168,7 @@ cdef void add_column(Model* m, float* gains, Match p, float sign) noexcept nogil
             add_kernel(m, gains, f, g, sign * m.highest / m.terms, 1)
         else:
             add_kernel(m, gains, f, g, sign * m.highest / m.terms, m.channels)
+    return m.column_work
 
 
 cdef void swap_products(Model* m, float* gains, Match p, Match q, float* spare) noexcept nogil:

@@ -18,7 +18,7 @@ cdef struct State:
     int64_t* slots  # each node's match; for n_a and the unmatched, the first of those zeros
     int64_t* owners
     int64_t count
-    int64_t columns  # how many have been added to the gains, as a measure of work
+    double work  # spent on columns
     double score
 
 # Node i takes `taken`, and the node that it displaces takes `handed`, unless that has no slot.
@@ -39,26 +39,24 @@ cdef inline void record(Model* m, State* s, Match p) noexcept nogil:
 cdef void add(Model* m, State* s, Match p) noexcept nogil:
     s.score += s.gains[p.slot]
     s.count += 1
-    s.columns += 1
     record(m, s, p)
-    add_column(m, s.gains, p, 1)
+    s.work += add_column(m, s.gains, p, 1)
 
 
 cdef void drop(Model* m, State* s, int64_t i) noexcept nogil:
     cdef Match p = held_by(s, i)
     if p.a >= 0:
         s.count -= 1
-        s.columns += 1
         s.score -= s.gains[p.slot]
         s.targets[i], s.slots[i], s.owners[p.a], s.closed[p.a] = -1, m.size, m.n_a, 0
-        add_column(m, s.gains, p, -1)
+        s.work += add_column(m, s.gains, p, -1)
 
 
 cdef void make(Model* m, State* s, Move move) noexcept nogil:
     if m.form == PRODUCT and move.handed.slot >= 0:
         swap_products(m, s.gains, held_by(s, move.taken.i), held_by(s, move.handed.i), s.spare)
         s.score += move.change
-        s.columns += 1
+        s.work += m.column_work
         record(m, s, move.taken)
         record(m, s, move.handed)
         return
@@ -224,9 +222,8 @@ cdef class Search:
 
     @property
     def work(self):
-        model = self.model
-        moving = self.s.columns * model.column_work + self.scans * self.m.size / 20
-        return moving + self.visits * model.visit_work
+        growing = self.scans * (self.m.size / 20 + 2 * self.m.n_a)
+        return self.s.work + growing + self.visits * self.model.visit_work
 
     cdef clear(self):
         """Unmatch every node."""

@@ -19,12 +19,12 @@ from nearkin_plugins.kernels.outliers import without_outliers
 
 _POPULATION = 12
 _BROOD = 4  # runs that are planned together, and so can be made in parallel
-_OPENING = 0.25  # the share of the work that goes to fresh starts alone
-_FRESH = 0.3  # the share of the later runs that start afresh
+_OPENING = 0.15  # the share of the work that goes to fresh starts alone
+_FRESH = 0.15  # the share of the later runs that start afresh
 _HEAT, _REHEAT = 0.4, 0.2
-_SWEEPS = 0.05, 0.6
+_SWEEPS = 0.05, 0.6  # the range of a run's visits to each node, over the number of nodes
 _FEWEST_VISITS = 1000
-_KEEP = 0.4
+_KEEP = 0.4  # the share of its other matches that the first parent passes on
 _RUN_WORK = 20_000  # what Python adds to each run
 _PARALLEL_WORK = 150_000
 _LEAST_WORK, _MOST_WORK = 5e5, 5e8
@@ -35,7 +35,7 @@ _TIE = 1e-5
 def _budget(problem: nk.GraphProblem, model: Model) -> float:
     nodes = math.sqrt(problem.n_a * problem.n_b)
     if isinstance(problem.pairwise, Product):
-        return min(6e6 * (nodes / 20) ** 1.8, _MOST_WORK)
+        return min(6e6 * (nodes / 20) ** 2, _MOST_WORK)
     work = 7e6 * (nodes / 30) ** 2.1 * max(1, model.column_work / 60) ** 0.7
     if isinstance(kernel := problem.pairwise, EdgeKernel):
         # A small graph hidden in a larger one takes more runs to find than its size suggests.
@@ -48,8 +48,9 @@ def _start(problem: nk.GraphProblem, options: Anneal, context: nk.Context) -> Ar
     if method == "auto":
         if problem.cap is not None or problem.size < _FEWEST_FOR_START:
             return None
-        name = "ipfp" if isinstance(problem.pairwise, Product) else "rrwm"
-        method = {"method": name, "iterations": max(20, min(problem.n_a, problem.n_b) // 3)}
+        method = {"method": "rrwm", "iterations": min(max(20, problem.n_a // 3), 300)}
+        if isinstance(problem.pairwise, Product):
+            method = {"method": "ipfp", "iterations": 25}
     return nk.match_graphs(problem.replace(outliers=False), method=method, context=context).targets
 
 
@@ -64,6 +65,7 @@ class _Population:
         self.confirmations = 0
 
     def plan(self) -> Plan:
+        """Return the next run: afresh, or from a member less some matches that another lacks."""
         model, chance = self.model, self.random.random
         self.runs += 1
         visits = model.n_a**2 * _SWEEPS[0] * (_SWEEPS[1] / _SWEEPS[0]) ** chance()
@@ -77,6 +79,7 @@ class _Population:
         return Plan(self.runs, kept, visits, _REHEAT, self.temperature)
 
     def admit(self, plan: Plan, outcome: Outcome) -> None:
+        """Count a run, and keep its assignment if that is new and among the best."""
         self.work += outcome.work + _RUN_WORK
         self.temperature = outcome.temperature
         margin = _TIE * abs(outcome.score)

@@ -137,6 +137,7 @@ def model_of(problem: nk.GraphProblem, context: nk.Context) -> Model:
     else:
         largest = max(*map(abs, pairwise.bounds()), np.abs(unary).max() / n_a)
         unit = (largest if problem.cap is None else problem.cap / (2 * min(n_a, n_b) ** 2)) or 1.0
+        unit = max(unit, 1e-300)
         factor = 2 * problem.sign / np.float64(unit)
         if isinstance(pairwise, Product):
             _set_product(model, pairwise, factor)

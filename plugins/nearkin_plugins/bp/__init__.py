@@ -19,7 +19,7 @@ class Bp:
     iterations
         The most rounds of the solver. By default it stops by itself.
     cutoff
-        Affinities under this share of the largest count as 0, which makes the model a robust
+        Affinities under this share of the largest are raised to it, which makes the model a robust
         truncated one, with quicker messages. It applies where no affinity is a cost.
     """
 

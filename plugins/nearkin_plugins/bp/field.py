@@ -36,7 +36,7 @@ def _labels(problem: nk.GraphProblem, flipped: bool) -> Array:
         require_memory(32 * problem.n_a * width, "the labels of the MRF")
         table = starts[:-1, None] + np.arange(width)
         table[table >= starts[1:, None]] = -1
-    # Where any node may match any and no match costs anything, nothing is gained by leaving one out.
+    # Where any node may match any, and no match costs anything, leaving one out gains nothing.
     rewarding = problem.candidates is None and isinstance(problem.pairwise, EdgeKernel)
     if problem.partial and not rewarding:
         return np.pad(table, ((0, 0), (0, 1)), constant_values=-1)
@@ -84,8 +84,7 @@ def field_of(problem: nk.GraphProblem, cutoff: float, context: nk.Context) -> Fi
     rewarding = not np.any((tables > 0) & (tables < np.inf))
     if not rewarding or problem.candidates is not None or not real.all():
         return Field(nk.MRF(unary, edges, tables), labels)
-    listed = tables < cutoff * tables.min()
-    costs = nk.RobustTruncated(np.argwhere(listed), tables[listed], 0.0, distinct=True)
+    costs = nk.RobustTruncated.from_tables(tables, cutoff * min(tables.min(), 0), distinct=True)
     return Field(nk.MRF(unary, edges, costs), labels)
 
 

@@ -22,7 +22,7 @@ class Geometric:
         A match is kept if its affinities with the matches round it add up to this. Each neighbour
         gives at most 1.
     solver
-        The graph matcher.
+        The graph matcher. By default rrwm, with tolerances that suit thousands of keypoints.
     index
         The index that finds the candidates; by default an exact one.
     """
@@ -30,7 +30,7 @@ class Geometric:
     candidates: int = attrs.field(default=3, validator=[ge(1), le(100)])
     neighbors: int = attrs.field(default=24, validator=[ge(1), le(200)])
     support: float = attrs.field(default=1.5, validator=ge(0))
-    solver: Annotated[nk.Choice, nk.Role("graph_matchers")] = "rrwm"
+    solver: Annotated[nk.Choice, nk.Role("graph_matchers")] = "auto"
     index: Annotated[nk.Choice, nk.Role("index_builders")] = "auto"
 
 

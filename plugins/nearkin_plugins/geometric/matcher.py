@@ -15,6 +15,8 @@ from nearkin_plugins.geometric import Geometric
 _STRETCH, _TURN = 0.25, 0.25
 # Keypoints this many pixels apart are one spot found twice, and cannot vouch for each other.
 _SAME_SPOT = 2.0
+# Short lists allow no exact balance, so a finer tolerance only spends passes.
+_RRWM = {"method": "rrwm", "sinkhorn_tolerance": 0.5, "tolerance": 0.005}
 
 
 def _graph(
@@ -61,7 +63,8 @@ def match(problem: nk.MatchProblem, options: Geometric, context: nk.Context) -> 
     graphs = [_graph(side, scaled, turned, options.neighbors, context) for side in (a, b)]
     kernel = EdgeKernel(graphs[0], graphs[1], directed=True)
     posed = nk.GraphProblem(len(a), len(b), kernel, candidates=pairs)
-    chosen = posed.chosen(nk.match_graphs(posed, method=options.solver, context=context).targets)
+    solver = _RRWM if options.solver == "auto" else options.solver
+    chosen = posed.chosen(nk.match_graphs(posed, method=solver, context=context).targets)
     links, kept = kernel.links(chosen), np.ones(len(chosen.rows), bool)
     while True:
         support = links.sums(len(kept), links.values) / 2

@@ -6,6 +6,9 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin_plugins.kernels import _matching
 
+# SciPy's solver is the quicker on a full table, but cannot be interrupted.
+_MOST_AT_ONCE = 4e8
+
 
 def row_starts(problem: nk.GraphProblem) -> Array:
     """Return where each node's candidates begin, (n_a + 1,)."""
@@ -36,6 +39,10 @@ def assign(problem: nk.GraphProblem, scores: Array, context: nk.Context) -> Arra
     """
     if problem.candidates is not None:
         return _on_lists(problem, scores, context)
+    if problem.size * min(problem.n_a, problem.n_b) > _MOST_AT_ONCE:
+        # With every score above 0, as many nodes are matched as can be.
+        lift = 0.0 if problem.partial else float(np.ptp(scores) or 1) - float(scores.min())
+        return _on_lists(problem, scores.astype(np.float64) + lift, context)
     from scipy.optimize import linear_sum_assignment
 
     table = scores.reshape(problem.n_a, problem.n_b)

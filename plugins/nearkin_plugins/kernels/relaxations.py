@@ -29,7 +29,7 @@ class Walk:
         unary = None if problem.unary is None else problem.sign * problem.unary
         if unary is not None:
             unary = unary - unary.min(initial=0)
-        unit = max(high - low, 0 if unary is None else unary.max()) or 1.0
+        unit = max(high - low, 0 if unary is None else unary.max(), 1e-300)
         self.factor, self.lift = problem.sign / unit, -low / unit
         self.unary = None if unary is None else (unary / unit).astype(np.float32)
         self.nodes = problem.pairs().T if self.lift else ()

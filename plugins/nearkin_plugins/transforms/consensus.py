@@ -8,13 +8,12 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin_plugins.kernels.chance import beats_chance
 from nearkin_plugins.transforms import Transform
-from nearkin_plugins.transforms.fitting import Map, default_threshold, fit, nearest_rotation
+from nearkin_plugins.transforms.fitting import Map, fit, nearest_rotation, threshold_for
 
 # A random share of the matches has the same share of inliers, and is quicker to score.
 _MOST_SCORED = 400
 _FIRST_BATCH, _LARGEST_BATCH = 32, 512
 _REFITS = 4
-_FARTHEST = 1e100
 
 
 def _best_sample(
@@ -60,9 +59,7 @@ def verify(problem: nk.GeometryProblem, options: Transform, context: nk.Context)
     size = a.shape[1] + (model == "affine")
     if len(a) <= size:
         return problem.unfitted()
-    if max(np.abs(a).max(), np.abs(b).max()) > _FARTHEST:
-        raise nk.InputError(f"a coordinate is beyond {_FARTHEST:g}; scale the points down")
-    threshold = options.threshold or default_threshold(b)
+    threshold = threshold_for(problem, options.threshold)
     rng = np.random.default_rng(context.seed)
     best, inliers, most = None, np.zeros(0, bool), size
     tried, needed = 0, float(options.iterations)

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+import nearkin as nk
 from nearkin.arrays import Array
+
+_FARTHEST = 1e100  # Squared distances must not overflow.
 
 
 class Map(NamedTuple):
@@ -25,8 +28,13 @@ class Map(NamedTuple):
         return matrix
 
 
-def default_threshold(points: Array) -> float:
-    """Return 3% of the points' radius, but in 2-D no more than 3."""
+def threshold_for(problem: nk.GeometryProblem, given: float | None) -> float:
+    """Return the threshold: by default 3% of the second set's radius, but in 2-D no more than 3."""
+    points = problem.points_b
+    if max(np.abs(problem.points_a).max(), np.abs(points).max()) > _FARTHEST:
+        raise nk.InputError(f"a coordinate is beyond {_FARTHEST:g}; scale the points down")
+    if given is not None:
+        return given
     some = points[:: 1 + len(points) // 1000]
     radius = float(np.median(np.linalg.norm(some - np.median(some, axis=0), axis=1)))
     return min(0.03 * radius, 3.0 if points.shape[1] == 2 else np.inf)

@@ -9,7 +9,7 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin_plugins.transforms import LocalAffine
-from nearkin_plugins.transforms.fitting import default_threshold, fit
+from nearkin_plugins.transforms.fitting import fit, threshold_for
 
 _NEIGHBOURS = 14
 _FEWEST_AGREEING = 6  # The two that fix the map are among them.
@@ -58,7 +58,7 @@ def verify(problem: nk.GeometryProblem, options: LocalAffine, context: nk.Contex
     a, b = problem.points_a, problem.points_b
     if len(a) < _FEWEST_INLIERS:
         return problem.unfitted()
-    threshold = options.threshold or default_threshold(b)
+    threshold = threshold_for(problem, options.threshold)
     inliers = np.ones(len(a), bool)
     for _ in range(2):  # The second round hears only those that passed the first.
         inliers = _supported(a, b, np.flatnonzero(inliers), threshold, options.bend, context)

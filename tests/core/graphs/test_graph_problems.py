@@ -143,3 +143,11 @@ def test_the_whole_house_is_matched(method, data):
 def test_bad_input_is_named(call, words):
     with pytest.raises(nk.Error, match=words):
         call()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("unit", [1e-250, 1e250])
+def test_the_size_of_a_matrix_s_entries_changes_nothing(method, unit):
+    true = np.eye(4)[[2, 0, 3, 1]].ravel()
+    problem = Problem.from_affinity((np.outer(true, true) + 0.1) * unit, 4, 4)
+    assert nk.match_graphs(problem, method=method).targets.tolist() == [2, 0, 3, 1]

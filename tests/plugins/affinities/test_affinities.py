@@ -36,8 +36,7 @@ def test_products_of_any_graphs_match_the_entries(level, n_a, n_b, scale, channe
     )
     lists = rng.integers(n_b, size=(n_a, 3)) if listed else None
     problem = Problem.from_graphs(a, b, scale=scale, candidates=lists)
-    methods = ["explicit"] + ["edge_pairs", "factored"][: 0 if listed else 1 + (channels == 1)]
-    for method in methods:
+    for method in ["explicit", "edge_pairs", "factored"][: 1 if listed else 2 + (channels == 1)]:
         assert_multiplies(problem, method, rng)
 
 

@@ -28,3 +28,12 @@ def test_the_total_is_the_highest(n_a, n_b, density, ties, partial):
     usable = np.where(mask, table, 0).clip(0) if problem.partial else table
     wanted = usable[linear_sum_assignment(usable, maximize=True)].sum()
     assert table[chosen.a, chosen.b].sum() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("shape", [(760, 750), (750, 760)])
+def test_a_large_table_of_costs_is_matched_in_full(shape):
+    table = -np.random.default_rng(0).random(shape)
+    problem = nk.GraphProblem.from_qap(*(np.zeros((size, size)) for size in shape))
+    chosen = problem.chosen(assign(problem, table.ravel(), nk.Context()))
+    wanted = table[linear_sum_assignment(table, maximize=True)].sum()
+    assert table[chosen.a, chosen.b].sum() == pytest.approx(wanted)

@@ -11,6 +11,7 @@ from nearkin.kinds.graphs.candidates import is_sparse
 from nearkin.kinds.graphs.terms import DenseMatrix, Product, SparseMatrix
 
 _BLOCK = 256
+_MOST_FILLED_IN = 1 << 20
 _HARD = 1e6  # A cost this large, and far above all others, is a constraint.
 
 
@@ -21,15 +22,19 @@ def _floats(values: Array, name: str, shape: tuple[int, ...] | None = None) -> A
 
 def from_entries(
     pairs: Array, first: Array, second: Array, values: Array
-) -> tuple[Array, SparseMatrix]:
+) -> tuple[Array, DenseMatrix | SparseMatrix]:
     """Return the diagonal and the rest of the matrix whose listed entries add up."""
-    from scipy.sparse import csr_array
-
     count = len(pairs)
     diagonal = first == second
     unary = np.bincount(first[diagonal], values[diagonal], count).astype(np.float64)
     a, b = np.ascontiguousarray(pairs.T)
     kept = (a[first] != a[second]) & (b[first] != b[second])
+    if count**2 <= min(_MOST_FILLED_IN, 8 * len(values)):
+        keys = first[kept] * np.int64(count) + second[kept]
+        table = np.bincount(keys, values[kept] / 2, count**2).astype(float).reshape(count, count)
+        return unary, DenseMatrix(table + table.T)
+    from scipy.sparse import csr_array
+
     places = first[kept].astype(np.int32), second[kept].astype(np.int32)
     half = csr_array((values[kept] / 2, places), (count, count))
     return unary, SparseMatrix.of(half + half.T)
@@ -70,6 +75,10 @@ def penalty_cap(unary: Array, values: Array, sign: int, matches: int) -> float |
     if not all(end < np.inf for end in ends):
         wanted = "-inf" if sign > 0 else "inf"
         raise InputError(f"matrix has an infinite reward; only {wanted}, which forbids, has a use")
+    if max(ends) > float(np.finfo(values.dtype).max) / 1e6:
+        raise InputError(
+            f"matrix has a reward of {max(ends):g}, whose sums overflow; scale it down"
+        )
     if -min(ends) < _HARD:
         return None
     magnitudes = [np.abs(v[sign * v > -_HARD]).max(initial=0) for v in (unary, values)]

@@ -112,7 +112,7 @@ def edge_kernel(
 def scaled_kernel(a: Graph, b: Graph, scales: Array, directed: bool) -> EdgeKernel:
     """Return the kernel between two graphs whose attributes are still in their own units."""
     largest = max(float(np.abs(graph.attributes).max(initial=0)) for graph in (a, b))
-    if largest > 1e15 * scales.min():
+    if largest > 1e15 * float(scales.min()):
         raise InputError(f"scale is {scales.min():g}; too small for edges of up to {largest:g}")
     a, b = (graph.replace(attributes=graph.attributes / scales) for graph in (a, b))
     return EdgeKernel(a, b, directed)

@@ -49,6 +49,8 @@ def _node_affinities(likeness: Array | None, weight: float, kernel: EdgeKernel) 
     """Scale likeness so that at weight 1 it can count for as much as a node's edges."""
     degree = min(len(graph.ends) / max(len(graph), 1) for graph in (kernel.a, kernel.b))
     weight = _positive(weight, float, "descriptor_weight")
+    if weight > 1e6:
+        raise InputError(f"descriptor_weight is {weight:g}; wanted at most 1e6")
     return None if likeness is None else likeness * weight * max(degree, 1)
 
 
