@@ -52,7 +52,8 @@ cdef void lay_out_panel(Scan* scan, int64_t count) noexcept nogil:
     panel.words = (panel.row_bytes + 3) // 4 << panel.nibbles
     panel.group_bytes = LANES32 * round_up(panel.row_bytes, 64 if HAS_TILES else 16)
     panel.group_bytes <<= panel.nibbles
-    panel.most_rows = min(<int64_t>PANEL_ROWS, round_up(PANEL_BYTES // panel.row_bytes + 1, 64))
+    panel.most_rows = min(<int64_t>PANEL_ROWS, min(count, PANEL_BYTES // panel.row_bytes) + 1)
+    panel.most_rows = round_up(panel.most_rows, 64)
 
 
 cdef char* carve(Scan* scan, char* memory, int64_t queries) noexcept nogil:

@@ -8,8 +8,8 @@ cdef enum:
     QUERIES_IN_REGISTERS = 5 + 3 * WIDE
     QUERIES_IN_TILES = 32
     MOST_QUERIES = QUERIES_IN_REGISTERS + HAS_TILES * (QUERIES_IN_TILES - QUERIES_IN_REGISTERS)
-    PANEL_ROWS = 1024 - 768 * HAS_TILES
-    PANEL_BYTES = 1 << 17
+    PANEL_ROWS = 4096 >> 4 * HAS_TILES
+    PANEL_BYTES = 1 << 18  # for the second-level cache
     SCORES_STRIDE = PANEL_ROWS + 80  # room for padding; and queries do not share cache sets
 
 # Each form, and each number of queries, gets a loop of its own by way of these types.

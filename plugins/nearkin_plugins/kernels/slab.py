@@ -69,6 +69,9 @@ class Slab:
         count = len(self.vectors)
         met = count if route is None else route.rows
 
+        # More threads get smaller batches, so that they finish together.
+        most = _MOST_ROUTED_QUERIES if route else _MOST_QUERIES // min(context.workers, 3)
+
         def run(coding: Coding, chosen: Array, patience: int) -> tuple[Array, ...]:
             def batch(part: Array) -> tuple[Array, Array]:
                 lists = None if route is None else route.lists(part)
@@ -78,9 +81,6 @@ class Slab:
 
             work = scan.work_of(coding, met, k + min(patience, met) / 8)
             work += 0 if route is None else route.work
-            most = (
-                _MOST_QUERIES // min(context.workers, 3) if route is None else _MOST_ROUTED_QUERIES
-            )
             return scan.in_batches(batch, chosen, k, work, context, most, "searching")
 
         self.rows_scanned = len(queries) * met + (self.rows_scanned if self.keeps_codes else 0)

@@ -51,14 +51,14 @@ def assert_exact(base, queries, metric="l2", k=3, allowed=None, max_distance=Non
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_and_metric_matches_the_definition(level, dtype, metric):
     rng = np.random.default_rng(0)
-    for count, dimension, k in [(1100, 3, 1), (1300, 37, 10), (300, 128, 2), (150, 301, 40)]:
+    for count, dimension, k in [(4200, 3, 1), (1300, 37, 10), (300, 128, 2), (950, 301, 40)]:
         base = random_vectors(rng, (count, dimension), dtype)
         assert_exact(base, random_vectors(rng, (37, dimension), dtype), metric, k)
 
 
 @pytest.mark.parametrize("size", [1, 3, 32, 61, 64, 200])
 def test_hamming_matches_the_definition(level, size):
-    bits = random_vectors(np.random.default_rng(0), (1113, size), "uint8")
+    bits = random_vectors(np.random.default_rng(0), (4213 if size < 33 else 1413, size), "uint8")
     bits[5] = ~bits[-1]
     assert_exact(bits[:-13], bits[-13:], "hamming", 5)
     assert_exact(bits[:40], bits[-1:], "hamming", 40)
