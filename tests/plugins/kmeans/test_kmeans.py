@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,8 @@ def test_a_usual_mistake_fails_its_check(name, cluster, advice):
     method = nk.Method("mine", lambda problem, options, context: cluster(problem))
     with pytest.raises(testing.ConformanceError, match=advice):
         testing.checks("clusterers")[name](Subject(Selection("clusterers", method, NoOptions())))
+
+
+def test_a_file_from_the_first_version_opens():
+    clustering = nk.load(Path(__file__).parents[2] / "fixtures" / "clustering.nk")
+    assert clustering.centroids[clustering.assign([[1, 1], [8, 8]])].tolist() == [[0, 1], [9, 9]]

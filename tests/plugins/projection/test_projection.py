@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,3 +78,8 @@ def test_it_survives_saving_pickling_and_threads(tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(nk.InputError, match=message):
         call()
+
+
+def test_a_file_from_the_first_version_opens():
+    projection = nk.load(Path(__file__).parents[2] / "fixtures" / "projection.nk")
+    np.testing.assert_allclose(projection.apply([[0, 0], [9, 12]]), [[-1], [2]], rtol=1e-6)

@@ -1,5 +1,6 @@
 import functools
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -278,3 +279,11 @@ def test_a_real_change_of_view_gives_correct_matches(data):
     right = np.linalg.norm(moved[:, :2] / moved[:, 2:] - matches.points_b, axis=1) < 3
     assert right.sum() > 1900
     assert right.mean() > 0.9
+
+
+def test_features_saved_by_the_first_version_open():
+    features = nk.load(Path(__file__).parents[2] / "fixtures" / "features.nk")
+    assert (features.metric, features.image_size) == ("hamming", (5, 6))
+    assert np.c_[features.points, features.descriptors, features.angles].tolist() == [
+        [1, 2, 3, 4, 0.5]
+    ]
