@@ -91,7 +91,7 @@ cdef inline void _follow(const Graph* graph, Walk* walk, int64_t layer, int64_t 
 
 
 cdef inline void _descend(const Graph* graph, Walk* walk, int64_t layer) noexcept nogil:
-    """Cross an upper layer greedily. The layer below has other links, so none counts as followed."""
+    """Cross an upper layer greedily. The next has other links, so none stays followed."""
     cdef int64_t at
     while not walk.beam.keys[0] & FOLLOWED:
         _follow(graph, walk, layer, 0)

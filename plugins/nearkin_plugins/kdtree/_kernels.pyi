@@ -6,20 +6,13 @@ from nearkin.arrays import Array
 def fill_leaves(
     vectors: Array, rows: Array, points: Array, corners: Array, first_rows: Array
 ) -> None: ...
-def locate(axes: Array, cuts: Array, queries: Array, cells: Array) -> None: ...
 
 class Tree:
     dtype: np.dtype[np.floating]
     def __init__(
-        self,
-        points: Array,
-        boxes: Array,
-        rows: Array,
-        first_rows: Array,
-        sizes: list[int],
-        count: int,
-        l1: bool,
+        self, arrays: dict[str, Array], sizes: list[int], count: int, l1: bool
     ) -> None: ...
+    def locate(self, queries: Array, leaves: Array) -> None: ...
     def magnitude(self, queries: Array) -> float: ...
     def search(
         self,
@@ -27,6 +20,7 @@ class Tree:
         tolerance: float,
         queries: Array,
         order: Array,
+        leaves: Array | None,
         distances: Array,
         found: Array,
         visits: Array | None,

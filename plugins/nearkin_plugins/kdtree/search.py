@@ -16,19 +16,19 @@ _SINGLE_RANGE = 1e-9, 1e15
 _SORTED_AT_ONCE = 1 << 21
 _CHUNK = 1 << 12
 # Fewer queries than this are answered in the order given.
-_UNSORTED = np.arange(256)
+_UNSORTED = np.arange(128)
 _SINGLE, _DOUBLE, _ROW = map(np.dtype, ("float32", "float64", "int64"))
 
 
 def _open(structure: nk.Structure, wide: bool) -> "tuple[_kernels.Tree, float]":
     """Return the tree, in double precision if ``wide`` or if it must be, and its magnitude."""
-    arrays = structure.arrays
+    arrays = dict(structure.arrays)
     magnitude = float(np.abs(arrays["boxes"][-1]).max())
     narrow = arrays["points"].itemsize < 8 and _SINGLE_RANGE[0] <= magnitude <= _SINGLE_RANGE[1]
     dtype = _SINGLE if narrow and not wide else _DOUBLE
-    points, boxes = (arrays[name].astype(dtype, copy=False) for name in ("points", "boxes"))
-    shape = level_sizes(structure.count), structure.count, structure.metric == "l1"
-    tree = _kernels.Tree(points, boxes, arrays["rows"], arrays["first_rows"], *shape)
+    arrays |= {name: arrays[name].astype(dtype, copy=False) for name in ("points", "boxes")}
+    sizes = level_sizes(structure.count)
+    tree = _kernels.Tree(arrays, sizes, structure.count, structure.metric == "l1")
     structure.cache[LAYOUT, wide] = tree, magnitude
     return tree, magnitude
 
@@ -46,16 +46,21 @@ def _prepare(structure: nk.Structure, queries: Array) -> "tuple[_kernels.Tree, A
     return tree, queries
 
 
-def _visiting_order(structure: nk.Structure, queries: Array, context: nk.Context) -> Array:
-    """Return the queries' numbers from the tree's left to its right, so that it stays in cache."""
-    axes, cuts = structure.arrays["axes"], structure.arrays["cuts"]
-    cells = np.empty(len(queries), np.uint16)
+def _visiting_order(
+    tree: "_kernels.Tree", queries: Array, context: nk.Context
+) -> tuple[Array, Array]:
+    """Return the queries' numbers and leaves, in an order that keeps the tree in the cache."""
+    leaves = np.empty(len(queries), np.int32)
     context.map_chunks(
-        lambda start, stop: _kernels.locate(axes, cuts, queries[start:stop], cells[start:stop]),
+        lambda start, stop: tree.locate(queries[start:stop], leaves[start:stop]),
         len(queries),
-        1 << 16,
+        1 << 15,
     )
-    return np.argsort(cells, kind="stable")
+    if 2 * np.count_nonzero(leaves[1:] == leaves[:-1]) > len(leaves):  # As from a scanner.
+        return np.arange(len(leaves)), leaves
+    cells = leaves >> max(int(leaves.max()).bit_length() - 16, 0)
+    order = np.argsort(cells.astype(np.uint16), kind="stable")
+    return order, leaves[order]
 
 
 def _walk(
@@ -66,21 +71,27 @@ def _walk(
     shape = len(queries), problem.k
     distances, rows = np.empty(shape, queries.dtype), np.empty(shape, _ROW)
 
-    def answer(order: Array) -> None:
+    def answer(order: Array, leaves: Array | None) -> None:
         while True:
-            done = tree.search(problem, tolerance, queries, order, distances, rows, visits)
+            done = tree.search(problem, tolerance, queries, order, leaves, distances, rows, visits)
             if done == len(order):
                 return
             context.check()
-            order = order[done:]
+            order, leaves = order[done:], None if leaves is None else leaves[done:]
+
+    def answer_sorted(first: int) -> None:
+        order, leaves = _visiting_order(tree, queries[first : first + _SORTED_AT_ONCE], context)
+        order += first
+        context.map_chunks(
+            lambda start, stop: answer(order[start:stop], leaves[start:stop]), len(order), _CHUNK
+        )
 
     if len(queries) <= len(_UNSORTED):
-        answer(_UNSORTED[: len(queries)])
+        answer(_UNSORTED[: len(queries)], None)
         return distances, rows
-    for first in range(0, len(queries), _SORTED_AT_ONCE):
-        order = _visiting_order(structure, queries[first : first + _SORTED_AT_ONCE], context)
-        order += first
-        context.map(answer, [order[at : at + _CHUNK] for at in range(0, len(order), _CHUNK)])
+    with context.pool():
+        for first in range(0, len(queries), _SORTED_AT_ONCE):
+            answer_sorted(first)
     return distances, rows
 
 

@@ -90,13 +90,20 @@ cdef inline void _gather(
     cdef const int32_t* rows = tree.rows + start
     cdef float* values = tree.values
     cdef int64_t dimension = tree.dimension, at
-    cdef double offset
+    cdef vf32 limited
+    cdef double scale = 1 / unit, offset
     for at in range(size):
         if value is double:
-            offset = (vectors[rows[at] * dimension + axis] - origin) / unit
-            values[at] = <float>max(-1e38, min(offset, 1e38))
+            offset = (vectors[rows[at] * dimension + axis] - origin) * scale
+            values[at] = <float>offset
         else:
             values[at] = vectors[rows[at] * dimension + axis]
+    if value is double:
+        at = 0
+        while at < size:
+            limited = min_f32(max_f32(load_f32(values + at), splat_f32(-1e38)), splat_f32(1e38))
+            store_f32(values + at, limited)
+            at += LANES32
 
 
 cdef inline Sides _sides(const float* values, int64_t size, float pivot) noexcept nogil:
