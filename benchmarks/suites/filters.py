@@ -3,8 +3,8 @@
 One thread, default settings, and decoded `kodak` photos of 768 x 512 unless a row says otherwise.
 
 - **Bilateral.** `sigma_color` is 32. OpenCV's `bilateralFilter` has a radius of 2 sigmas, and 1.65
-  times that `sigma_color`, since it measures colours by L1. Accuracy is the PSNR of the 8-bit result
-  against the sum over all pixels, in NumPy, at 500 random pixels; the worst photo is shown.
+  times that `sigma_color`, since it measures colours by L1. Accuracy is the PSNR of the 8-bit
+  result against the plain sum, in NumPy, at 500 random pixels; the worst photo is shown.
 - **Dense CRF.** Five rounds from the same costs to labels, the model's construction included, with
   the kernels of pydensecrf's example. The costs come from a network-like guess: a clustering of the
   photo's colours and positions at an eighth of its size, with noise.
@@ -216,7 +216,7 @@ def _seconds_at(side, sigmas):
 
 
 def bench_large():
-    for sigmas in (2, 32), (8, 32), (16, 4), (64, 32), (500, 2), None:
+    for sigmas in (2, 32), (16, 32), (8, 4), (100, 8), (500, 2), None:
         (_, small), (peak, large) = (peak_memory(_seconds_at, side, sigmas) for side in (1, 2))
         work = "`bilateral`, sigmas {} and {}".format(*sigmas) if sigmas else "Dense CRF, 2 labels"
         most = 1500 if sigmas else 3000

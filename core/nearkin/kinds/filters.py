@@ -225,7 +225,7 @@ def build_filter(
 
     Examples
     --------
-    >>> build_filter([[0.0], [0.0], [50.0]]).apply([1, 3, 7]).tolist()
+    >>> build_filter([[0.0], [0.0], [50.0]]).apply([1, 3, 7]).round(3).tolist()
     [2.0, 2.0, 7.0]
     """
     context = Context.of(context, seed, threads, progress)

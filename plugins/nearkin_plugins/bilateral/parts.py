@@ -15,20 +15,39 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.io.images import to_dtype
 from nearkin.kinds.positions import Positions
+from nearkin_plugins.kernels.crowding import census
 from nearkin_plugins.kernels.pyramid import resize
 
 Box = tuple[slice, ...]
 
-MARGIN = 4.0  # sigmas
+MARGIN = 3.5  # sigmas
 _MOST_VERTICES = 4e6
-_MOST_POINTS = 6e6
+_MOST_BYTES = 6e8  # for the points of one part
+_SAMPLE = 1 << 18
+_CELL = 2.0  # sigmas
+_VERTICES_PER_CELL = 4
 _SHORTEST_SPLIT = 24.0  # sigmas; below this, margins would be most of the work
 
 
-def _is_small(count: int, extents: Array) -> bool:
-    """Judge by the vertices that points can touch, of which a photo reaches well under a third."""
+def _points_fit(count: int, dimension: int, pixel_bytes: int) -> bool:
+    """A point takes room for its simplex, and for copies of its values."""
+    return count * (4 * (dimension + 1) + 4 * pixel_bytes) <= _MOST_BYTES
+
+
+def _is_small(count: int, extents: Array, pixel_bytes: int) -> bool:
+    """Judge by the vertices that points could touch, whatever their colours."""
     cells = math.prod(min(extent + 2, 1e9) for extent in extents.tolist())
-    return count <= _MOST_POINTS and min(5 * count, cells / 3) <= _MOST_VERTICES
+    vertices = min(5 * count, cells / 3)
+    return _points_fit(count, len(extents), pixel_bytes) and vertices <= _MOST_VERTICES
+
+
+def _proves_small(points: Positions, pixel_bytes: int) -> bool:
+    """Judge by a sample. Those alone in their cell tell how many cells the rest would add."""
+    if not _points_fit(len(points), points.dimension, pixel_bytes):
+        return False
+    count = min(len(points), _SAMPLE)
+    occupied, alone = census(points, count, _CELL)
+    return _VERTICES_PER_CELL * (occupied + alone * (len(points) / count - 1)) <= _MOST_VERTICES
 
 
 @attrs.frozen
@@ -53,6 +72,11 @@ class Parts:
     out: Array
     context: nk.Context
 
+    @property
+    def _pixel_bytes(self) -> int:
+        channels: int = self.values.shape[-1]
+        return channels * (1 if self.values.dtype == np.uint8 else max(self.values.itemsize, 4))
+
     def run(self) -> None:
         """Fill ``out``."""
         whole = tuple(slice(0, size) for size in self.out.shape[:-1])
@@ -71,7 +95,7 @@ class Parts:
         sizes = np.array([side.stop - side.start for side in box])
         extents = sizes * self.units.steps
         count = math.prod(side.stop - side.start for side in self._with_margin(box, self.guide))
-        is_small = _is_small(count, np.concatenate([extents, colours]))
+        is_small = _is_small(count, np.concatenate([extents, colours]), self._pixel_bytes)
         axis = int(np.argmax(extents * (sizes > 1)))
         if is_small or extents[axis] < _SHORTEST_SPLIT or sizes[axis] == 1:
             yield box, is_small
@@ -102,7 +126,11 @@ class Parts:
 
     def _means(self, values: Array, positions: Positions, queries: Positions | None) -> Array:
         context = self.context
-        built = nk.build_filter(positions, queries=queries, method=self.method, context=context)
+        # Values that are the features themselves add little work.
+        channels = 1 if self.values is self.guide else values.shape[-1] + 1
+        built = nk.build_filter(
+            positions, queries=queries, channels=channels, method=self.method, context=context
+        )
         rows = values.reshape(len(positions), -1)
         if rows.dtype != np.uint8:
             return built.apply(rows, context=context)
@@ -133,12 +161,15 @@ class Parts:
     def _filter_by_colour(self, box: Box) -> None:
         outer = self._with_margin(box, self.guide)
         grid = self._positions(outer, self.guide)
+        if _proves_small(grid, self._pixel_bytes):
+            self._filter(box)
+            return
         values = self.values[outer].reshape(len(grid), -1)
         wanted = np.zeros(grid.shape, bool)
         wanted[_within(box, outer)] = True
         means = np.empty(values.shape, self.out.dtype)
         everything = np.arange(len(grid), dtype=np.min_scalar_type(len(grid)))
-        for rows, kept in _colour_boxes(grid, everything, wanted.ravel()):
+        for rows, kept in _colour_boxes(grid, everything, wanted.ravel(), self._pixel_bytes):
             found = self._means(values.take(rows, axis=0), grid.take(rows), None)
             means[rows[kept]] = to_dtype(found[kept], means.dtype)
         self.out[box] = means.reshape(*grid.shape, -1)[_within(box, outer)]
@@ -148,7 +179,9 @@ def _within(box: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
 
 
-def _colour_boxes(grid: Positions, rows: Array, wanted: Array) -> Iterator[tuple[Array, Array]]:
+def _colour_boxes(
+    grid: Positions, rows: Array, wanted: Array, pixel_bytes: int
+) -> Iterator[tuple[Array, Array]]:
     """Yield the rows of each part, and which of them lie inside its margin."""
     ends = np.empty((len(grid.scales), 2))
     for channel, column in enumerate(grid.features.T):
@@ -157,7 +190,7 @@ def _colour_boxes(grid: Positions, rows: Array, wanted: Array) -> Iterator[tuple
     with np.errstate(over="ignore"):
         extents = np.diff(ends / 2).ravel() * grid.scales * 2
     everywhere = np.concatenate([np.multiply(grid.shape, grid.steps), extents + MARGIN])
-    if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere):
+    if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere, pixel_bytes + 8):
         yield rows, wanted
         return
     channel = int(extents.argmax())
@@ -169,4 +202,4 @@ def _colour_boxes(grid: Positions, rows: Array, wanted: Array) -> Iterator[tuple
         (colours <= middle + margin, colours <= middle),
         (colours > middle - margin, colours > middle),
     ):
-        yield from _colour_boxes(grid, rows[near], (wanted & inside)[near])
+        yield from _colour_boxes(grid, rows[near], (wanted & inside)[near], pixel_bytes)

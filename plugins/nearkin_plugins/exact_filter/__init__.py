@@ -65,9 +65,8 @@ def _taps(problem: "nk.FilterProblem", radius: float) -> float:
     widths = [2 * reach + 1 for reach in reaches(problem, radius)]
     if not len(problem.positions.scales):
         return sum(widths) * problem.channels / 8
-    return (
-        math.prod(widths) * 0.75 ** (len(widths) - 1) * (problem.dimension + problem.channels) / 9
-    )
+    planes = problem.dimension - len(widths) + problem.channels
+    return math.prod(widths) * 0.75 ** (len(widths) - 1) * planes / 8
 
 
 # Filters rate themselves by the reciprocal of a rough time in nanoseconds. Those that approximate

@@ -45,30 +45,39 @@ cdef void stage(
 
 
 cdef inline void own_means(
-    const float* centre, int64_t plane, int channels, const Taps* taps, const double* scales,
-    float* out, int64_t stride
+    const float* centre, int64_t plane, int channels, int vectors, const Taps* taps,
+    const double* scales, float* out, int64_t stride
 ) noexcept nogil:
-    """The means of the features themselves, of which there are up to 3, for a vector of points."""
-    cdef vf32 own[3]
+    """The means of the features themselves, of which there are up to 3, for 1 or 2 vectors."""
+    cdef vf32 own[2][3]
+    cdef vf32 sums[2][3]
+    cdef vf32 totals[2]
     cdef vf32 steps[3]
-    cdef vf32 sums[3]
-    cdef vf32 code, weight, total = v.splat_f32(0)
-    cdef int64_t tap
-    cdef int c
-    for c in range(channels):
-        own[c] = v.load_f32(centre + c * plane)
-        sums[c] = total
+    cdef vf32 code, weight
+    cdef const float* other
+    cdef int64_t tap, c, k
+    for k in range(vectors):
+        totals[k] = v.splat_f32(0)
+        for c in range(channels):
+            own[k][c] = v.load_f32(centre + c * plane + k * LANES32)
+            sums[k][c] = v.splat_f32(0)
     for tap in range(taps.count):
-        code = v.splat_f32(taps.exponents[tap])
+        other = centre + taps.offsets[tap]
+        for k in range(vectors):
+            code = v.splat_f32(taps.exponents[tap])
+            for c in range(channels):
+                steps[c] = own[k][c] - v.load_f32(other + c * plane + k * LANES32)
+                code -= steps[c] * steps[c]
+            weight = rough_exp(code)
+            totals[k] += weight
+            for c in range(channels):
+                sums[k][c] += weight * steps[c]
+    for k in range(vectors):
         for c in range(channels):
-            steps[c] = own[c] - v.load_f32(centre + c * plane + taps.offsets[tap])
-            code -= steps[c] * steps[c]
-        weight = rough_exp(code)
-        total += weight
-        for c in range(channels):
-            sums[c] += weight * steps[c]
-    for c in range(channels):
-        v.store_f32(out + c * stride, (own[c] - sums[c] / total) * v.splat_f32(<float>scales[c]))
+            v.store_f32(
+                out + c * stride + k * LANES32,
+                (own[k][c] - sums[k][c] / totals[k]) * v.splat_f32(<float>scales[c]),
+            )
 
 
 cdef inline vf32 weigh(
@@ -133,6 +142,7 @@ def window(geometry, inputs, window_taps, staged, weights, row, bint normalize, 
     cdef int64_t height = staged.shape[2], width = staged.shape[3], stride = row.shape[1]
     cdef int64_t plane = staged.shape[1] * height * width, c, z, y, x, first
     cdef float* value_planes = planes + guide.channels * plane
+    cdef const float* centre
     cdef vf32 total, sums
     with nogil:
         for c in range(guide.channels):
@@ -144,17 +154,17 @@ def window(geometry, inputs, window_taps, staged, weights, row, bint normalize, 
                 first = ((z + box.reach[0]) * height + y + box.reach[1]) * width + box.reach[2]
                 x = 0
                 while x < box.size[2]:
+                    centre = planes + first + x
                     if own and guide.channels == 3:
-                        own_means(planes + first + x, plane, 3, &taps, inverse, results + x, stride)
-                    elif own:
-                        own_means(planes + first + x, plane, 1, &taps, inverse, results + x, stride)
+                        own_means(centre, plane, 3, 1, &taps, inverse, results + x, stride)
+                    elif own:  # One channel's sums alone would leave the processor waiting.
+                        own_means(centre, plane, 1, 2, &taps, inverse, results + x, stride)
+                        x += LANES32
                     else:
                         if guide.channels == 3 and not precise:
-                            total = weigh(planes + first + x, plane, 3, &taps, False, weight)
+                            total = weigh(centre, plane, 3, &taps, False, weight)
                         else:
-                            total = weigh(
-                                planes + first + x, plane, guide.channels, &taps, precise, weight
-                            )
+                            total = weigh(centre, plane, guide.channels, &taps, precise, weight)
                         for c in range(source.channels):
                             sums = weighted_sum(value_planes + c * plane + first + x, &taps, weight)
                             v.store_f32(

@@ -29,10 +29,11 @@ cdef inline f32x4 sample(
     cdef f32x4 line, total = v.splat_f32x4(0)
     cdef int j, k
     for j in range(4):
-        line = v.splat_f32x4(across[0]) * v.load_f32x4(corner + j * row)
+        line = v.splat_f32x4(across[0]) * v.load_f32x4(corner)
         for k in range(1, 4):
-            line += v.splat_f32x4(across[k * LANES32]) * v.load_f32x4(corner + j * row + k * channels)
+            line += v.splat_f32x4(across[k * LANES32]) * v.load_f32x4(corner + k * channels)
         total += v.splat_f32x4(down[j * LANES32]) * line
+        corner += row
     return total
 
 

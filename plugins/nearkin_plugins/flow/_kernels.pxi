@@ -105,4 +105,6 @@ def refine(source, padded_target, flow, corner, box, weights, int rounds, int sw
             medians(&tile, WORK, tile.stride, U + c)
             for y in range(top, top + height):
                 first = (y - tile.top) * tile.stride + left - tile.left
-                write_channel(&refined, c, y * tile.width + left, width, at(&tile, U + c) + first, 1)
+                write_channel(
+                    &refined, c, y * tile.width + left, width, at(&tile, U + c) + first, 1
+                )

@@ -6,10 +6,12 @@ import nearkin as nk
 from nearkin.arrays import Array
 
 _PATCH_SIZE = 5
-# Fine levels search near their start, which keeps the field coherent. The rest search everywhere,
-# so that a small object which the coarsest level misses can still be found.
-_FINE_SEARCHES = [{"rounds": 2, "radius": 1}, {"rounds": 3, "radius": 4}]
-_COARSE_SEARCH = {"rounds": 4}
+# Small levels search everywhere, which finds small objects that move far. On larger ones that
+# would confuse the repeats of a texture, so they search near their start.
+_MOST_GLOBAL_PIXELS = 10_000
+_GLOBAL_SEARCH = {"method": "kdpatch", "rounds": 2}
+_LOCAL_SEARCH = {"method": "patchmatch", "rounds": 3, "radius": 4}
+_LAST_SEARCH = {"method": "patchmatch", "rounds": 2, "radius": 1}
 _FAINT_GRADIENT = 5.0
 _GRADIENT_WEIGHT = 60.0
 _COLOUR_WEIGHT = 0.4
@@ -36,17 +38,12 @@ def match(sources: list[Array], targets: list[Array], context: nk.Context) -> nk
 
     def search(job: tuple[int, Array, Array, nk.Field | None]) -> nk.Field:
         level, a, b, coarse = job
-        is_fine = coarse is not None and level < len(_FINE_SEARCHES)
+        method = _LOCAL_SEARCH if level else _LAST_SEARCH
+        if coarse is None or (level and a[..., 0].size <= _MOST_GLOBAL_PIXELS):
+            method = _GLOBAL_SEARCH
+        start = None if coarse is None else doubled(2 * coarse.offsets, a.shape)
         return nk.match_patches(
-            a,
-            b,
-            patch_size=_PATCH_SIZE,
-            start=None if coarse is None else doubled(2 * coarse.offsets, a.shape),
-            method={
-                "method": "patchmatch",
-                **(_FINE_SEARCHES[level] if is_fine else _COARSE_SEARCH),
-            },
-            context=context,
+            a, b, patch_size=_PATCH_SIZE, start=start, method=method, context=context
         )
 
     forward = backward = None

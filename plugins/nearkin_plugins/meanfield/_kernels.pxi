@@ -79,7 +79,9 @@ cdef inline vi32 softmax(float* columns, int64_t labels) noexcept nogil:
     return best
 
 
-cdef inline vf32 publish(const float* rows, int64_t size, float* beliefs, vf32 change) noexcept nogil:
+cdef inline vf32 publish(
+    const float* rows, int64_t size, float* beliefs, vf32 change
+) noexcept nogil:
     """Copies the new beliefs, and raises `change` to the largest change in one."""
     cdef int64_t i = 0
     while i + LANES32 <= size:

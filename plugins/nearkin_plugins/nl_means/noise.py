@@ -31,7 +31,7 @@ class Noise(NamedTuple):
 def sample_blocks(pixels: Array, size: int, most_values: int) -> Array:
     """Return evenly spread blocks of (H, W, C) pixels, as (count, C, height, width)."""
     shape = min(size, pixels.shape[0]), min(size, pixels.shape[1])
-    blocks = np.lib.stride_tricks.sliding_window_view(pixels, shape, (0, 1))  # type: ignore[call-overload]
+    blocks = np.lib.stride_tricks.sliding_window_view(pixels, shape, (0, 1))
     step = max(1, int(np.ceil(np.sqrt(blocks.size / most_values))))
     sample: Array = blocks[::step, ::step].reshape(-1, *blocks.shape[2:])
     return sample
@@ -39,7 +39,8 @@ def sample_blocks(pixels: Array, size: int, most_values: int) -> Array:
 
 def _cosines(size: int) -> Array:
     basis: Array = np.cos(np.pi / size * np.outer(np.arange(size), np.arange(size) + 0.5))
-    return basis / np.linalg.norm(basis, axis=1, keepdims=True)
+    basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+    return basis
 
 
 def measure(pixels: Array, white: float, sigma: float | None = None) -> Noise:

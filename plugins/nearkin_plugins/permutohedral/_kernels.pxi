@@ -18,6 +18,7 @@ cdef enum:
     GROUP = 6  # the sides of a simplex for a colour photo
     FRACTION_BITS = 15
     ONE = 32768
+    AHEAD = 16  # look-ups in a large table that are in flight
 
 LANES = LANES32
 

@@ -78,21 +78,37 @@ ctypedef fused Slot:
     int32_t
 
 
-cdef inline Slot* find(
-    Slot* table, int bits, const uint64_t* keys, const uint64_t* key, int words
-) noexcept nogil:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    cdef uint64_t at = 0, different
+cdef inline uint64_t home(const uint64_t* key, int words, int bits) noexcept nogil:
+    """The first slot to try."""
+    cdef uint64_t at = 0
     cdef int w
     for w in range(words):
         at = (at ^ key[w]) * 0x9E3779B97F4A7C15ULL
         at ^= at >> 29
-    at = at * 0xBF58476D1CE4E5B9ULL >> (64 - bits)
+    return at * 0xBF58476D1CE4E5B9ULL >> (64 - bits)
+
+
+cdef inline void look_ahead(
+    const int32_t* table, int bits, const uint64_t* keys, const uint64_t* next_keys, uint64_t step
+) noexcept nogil:
+    """Fetches the slot of a one-word key that comes later, and the key in a sooner one's slot."""
+    cdef uint64_t sooner = next_keys[AHEAD // 2] + step, later = next_keys[AHEAD] + step
+    v.prefetch(table + home(&later, 1, bits))
+    v.prefetch(keys + table[home(&sooner, 1, bits)])
+
+
+cdef inline Slot* find(
+    Slot* table, int bits, const uint64_t* keys, const uint64_t* key, int words
+) noexcept nogil:
+    """The slot that holds `key`, or the empty one where it belongs."""
+    cdef uint64_t at = home(key, words, bits), different
+    cdef int w
     while True:
         different = 0
         for w in range(words):
             different |= keys[<int64_t>table[at] * words + w] ^ key[w]
-        if not different or not table[at]:
+        # One test, since whether a key is there at all cannot be predicted.
+        if min(different, <uint64_t>table[at]) == 0:
             return table + at
         at = (at + 1) & ((1ULL << bits) - 1)
 
@@ -175,6 +191,8 @@ def merge(table, keys, int64_t count, new_keys, numbers):
     with nogil:
         for i in range(length):
             if words == 1:
+                if i + AHEAD < length:
+                    look_ahead(slots, bits, key_data, new + i, 0)
                 out[i] = number(slots, bits, key_data, &count, new + i, 1)
             else:
                 out[i] = number(slots, bits, key_data, &count, new + i * words, words)
@@ -190,11 +208,13 @@ def link(table, keys, stride, ahead, behind, int64_t start, int64_t stop):
     cdef int32_t* backward = i32_data(behind)
     cdef int bits = len(table).bit_length() - 1, words = keys.shape[1], w
     cdef uint64_t key[MOST_AXES]
-    cdef int32_t found, unused
+    cdef int32_t found
     cdef int64_t i
     with nogil:
         for i in range(max(start, 1), stop):
             if words == 1:
+                if i + AHEAD < stop:
+                    look_ahead(slots, bits, key_data, key_data + i, step[0])
                 key[0] = key_data[i] + step[0]
                 found = find(slots, bits, key_data, key, 1)[0]
             else:
@@ -202,4 +222,5 @@ def link(table, keys, stride, ahead, behind, int64_t start, int64_t stop):
                     key[w] = key_data[i * words + w] + step[w]
                 found = find(slots, bits, key_data, key, words)[0]
             forward[i] = found
-            (backward + found if found else &unused)[0] = i
+            backward[found] = i
+        backward[0] = 0  # The missing vertex took the writes that had nowhere to go.

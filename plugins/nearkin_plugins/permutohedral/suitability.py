@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 import nearkin as nk
+from nearkin_plugins.kernels.crowding import census
 
 _ACCURATE_DIMENSIONS = 7
 _FEWEST_PAIRS = 1e6  # Below this the exact sum is as quick.
@@ -21,14 +22,15 @@ def _is_crowded(points: nk.Positions) -> bool:
     needed = 4 * 1.5**points.dimension
     # Among such neighbours, a sample at this rate leaves a point alone with probability exp(-2).
     count = min(math.ceil(2 * len(points) / needed), _MOST_SAMPLES)
-    rng = np.random.default_rng(0)
-    step = len(points) / count
-    rows = ((np.arange(count) + rng.random(count)) * step).astype(np.intp)
-    cells = np.floor(points.take(rows.clip(max=len(points) - 1)).columns() / _CELL)
-    keys = np.sort(rng.integers(1 << 62, size=points.dimension) @ cells.astype(np.int64))
-    differs = keys[1:] != keys[:-1]
-    alone = np.count_nonzero(differs[1:] & differs[:-1])
-    return alone <= count * 1.3 * math.exp(-needed / step)
+    expected = count * math.exp(-needed * count / len(points))
+    return census(points, count, _CELL).alone <= 1.3 * expected
+
+
+def _roughness(grid: nk.Positions) -> float:
+    """Return the mean distance, in sigmas, between the features of neighbouring points."""
+    stride = len(grid) // 509 + 1 | 1
+    steps = np.subtract(grid.features[1::stride], grid.features[:-1:stride], dtype=np.float64)
+    return float(np.linalg.norm(steps * grid.scales, axis=1).sum()) / max(len(steps), 1)
 
 
 def suits(problem: nk.FilterProblem) -> float:
@@ -42,6 +44,8 @@ def suits(problem: nk.FilterProblem) -> float:
     ):
         return 0
     # The fewer points share a vertex, the more each costs.
-    sparsity = min(100 * math.prod(points.steps), 8) if points.steps else 1
+    sparsity = (
+        min(math.prod(points.steps) * (25 + 180 * _roughness(points)), 14) if points.steps else 1
+    )
     each = (problem.dimension + 1) * (6 + problem.channels / 4) * (1 + sparsity)
     return 1 / (1e6 + (len(points) + len(problem.queries or ())) * each)

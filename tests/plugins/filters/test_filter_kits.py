@@ -29,7 +29,7 @@ class Faulty(nk.Filter):
         elif fault == "ignores queries":
             problem = nk.FilterProblem(points, points[: len(out)])
         elif fault == "random":
-            out[:] = np.random.default_rng().random()
+            out[:] = np.random.default_rng().random(out.shape)
             return
         out[:] = true_sums(problem, values)[:, :-1]
         if fault == "doubles":
