@@ -3,6 +3,8 @@
 The vectors are searched in slabs, each with codes of its own, which are made on first need.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 
 import nearkin as nk
@@ -15,6 +17,7 @@ from nearkin_plugins.kernels.slab import Slab
 
 _SLAB_ELEMENTS = 1 << 25
 _SLAB_ROWS = 1 << 18
+_WORTH_A_POOL = 1 << 20  # distances
 # Codes beyond this are made again for each search, since the vectors may not fit in memory.
 _MOST_KEPT_BYTES = 1 << 30
 
@@ -63,7 +66,8 @@ def search(problem: nk.SearchProblem, options: object, context: nk.Context) -> t
         structure.cache["slabs"] = _slabs(structure)
     slabs: list[tuple[int, Slab]] = structure.cache["slabs"]
     if len(slabs) == 1:
-        answer = _search_slab(problem, *slabs[0], context)
+        with context.pool() if count * structure.count > _WORTH_A_POOL else nullcontext():
+            answer = _search_slab(problem, *slabs[0], context)
     else:
         # A few queries cannot occupy the threads, so slabs do. Many go one slab at a time.
         together = max(1, 4096 // count)

@@ -21,6 +21,7 @@ MOST_CODED_COLUMNS = 1 << 15
 # Up to here, float32 codes cost little more than bytes, and leave far less to recheck.
 _MOST_FLOAT_COLUMNS = 12
 _ELEMENTS_AT_ONCE = 1 << 21
+_FEWEST_ELEMENTS = 1 << 18
 
 
 class Form(enum.IntEnum):
@@ -96,7 +97,9 @@ def encode(vectors: Array, metric: Metric, context: Context, *, floats: bool = F
         return coding
     if metric == "hamming":
         return coding._replace(form=Form.BITS)
-    step = _ELEMENTS_AT_ONCE // max(dimension, 32)
+    # Two pieces even for a few thousand rows, or coding would be the serial part of a search.
+    step = min(_ELEMENTS_AT_ONCE, max(_FEWEST_ELEMENTS, vectors.size // 2))
+    step = step // max(dimension, 32) + 1
     own = are_own_codes(vectors, metric)
     floats = floats or (not own and dimension <= _MOST_FLOAT_COLUMNS)
     if own:
