@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Mapping, Set
 from types import NoneType
@@ -80,7 +81,12 @@ class Index:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._writing = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def _writing(self) -> threading.Lock:
+        """One lock for each process, since a fork would copy it held."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def __len__(self) -> int:
         return self._snapshot.count

@@ -102,4 +102,7 @@ def restore(arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> Snapshot:
         resolve(validate)(structure)
     engine = Engine(structure, select_searcher(structure, dict(facts["searcher"])))
     recipe = Recipe(**facts["recipe"])
+    counts = recipe.k, recipe.batch_size or 1
+    if not all(type(n) is int and n > 0 for n in counts) or not 0 < (recipe.recall or 1) <= 1:
+        raise ValueError("its recall, k or batch size is out of range")
     return Snapshot(recipe, builder, engine, tuple(parts), next_id, int(facts["trained_on"]))

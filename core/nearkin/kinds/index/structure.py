@@ -146,10 +146,13 @@ def merge_neighbors(answers: list[tuple[Array, Array]], queries: int, k: int) ->
     """Return the best k of several (distances, rows), padded. Ties go to the earlier answer."""
     if len(answers) == 1 and answers[0][1].shape[1] == k:
         return Neighbors(*answers[0])
-    missing = (queries, max(0, k - sum(rows.shape[1] for _, rows in answers)))
-    distances = np.hstack([*(d for d, _ in answers), np.full(missing, np.inf, np.float32)])
-    rows = np.hstack([*(r for _, r in answers), np.full(missing, -1, np.int64)])
+    parts, missing = answers, (queries, k - sum(rows.shape[1] for _, rows in answers))
+    if missing[1] > 0:
+        parts = [*answers, (np.full(missing, np.inf, np.float32), np.full(missing, -1, np.int64))]
+    distances, rows = (np.concatenate(column, axis=1) for column in zip(*parts))
     if len(answers) < 2:
         return Neighbors(distances, rows)
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
+    order = distances.argsort(axis=1, kind="stable")[:, :k]
+    if queries > 1:
+        order = order + np.arange(0, rows.size, rows.shape[1])[:, None]
+    return Neighbors(distances.take(order), rows.take(order))

@@ -26,13 +26,13 @@ def as_metric(metric: object) -> Metric:
 
 def _exactly(vectors: Array, dtypes: tuple[DTypeLike, ...]) -> Array:
     """Return ``vectors`` in the first dtype that changes no value, or else in float64."""
-    for dtype in dtypes:
+    for dtype in dict.fromkeys(map(np.dtype, dtypes)):
         if vectors.dtype == dtype:
             return vectors
         with np.errstate(all="ignore"):
-            if np.array_equal(vectors[:16].astype(dtype), vectors[:16]):
+            if len(vectors) <= 16 or (vectors[:16].astype(dtype) == vectors[:16]).all():
                 converted = vectors.astype(dtype)
-                if np.array_equal(converted, vectors):
+                if (converted == vectors).all():
                     return converted
     return vectors.astype(np.float64, copy=False)
 
