@@ -18,6 +18,10 @@ _WORK_AT_ONCE = 1 << 26
 _MOST_QUERIES_AT_ONCE = 512
 _LONGEST_SHORTLIST = 1 << 14
 _NOISE_SHARE = 0.7
+# In bytes of code: of the whole index, and scanned for one query.
+_BEYOND_CACHE = 1 << 24
+_WORTH_SORTING = 1 << 18
+_FEWEST_TO_SORT = 1024
 
 
 def _coarsest_step(model: Model) -> float:
@@ -64,6 +68,15 @@ def _allowed_counts(structure: nk.Structure, allowed: Array) -> Array:
     return np.asarray(counts)
 
 
+def _near_together(structure: nk.Structure, queries: Array, context: nk.Context) -> Array:
+    """Return an order of the queries in which each finds most of its lists still in the cache."""
+    framed, quiet = Model.of(structure).frame.apply(queries), nk.Context.of(context, progress=False)
+    groups = nk.kmeans(
+        framed, min(len(queries) // 32, 1024), iterations=2, sample=32, context=quiet
+    )
+    return groups.assign(framed, context=quiet).argsort()
+
+
 def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> tuple[Array, Array]:
     """Return each query's neighbours: at true distances if re-ranked, and else at estimates."""
     structure, queries, k, allowed = problem.structure, problem.queries, problem.k, problem.allowed
@@ -87,7 +100,14 @@ def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> t
         scanned = int(structure.arrays["codes"].size * min(1, probes / lists / share))
         work = scanned + (lists // 8 + 32 + 4 * kept) * structure.dimension + 500 * kept
         size = max(1, min(_WORK_AT_ONCE // work, _MOST_QUERIES_AT_ONCE))
-        context.map_chunks(answer, len(queries), size, "Searching")
+        large = structure.arrays["codes"].size >= _BEYOND_CACHE and probes < lists
+        if large and scanned >= _WORTH_SORTING and len(queries) >= _FEWEST_TO_SORT:
+            order = _near_together(structure, queries, context)
+            queries = queries[order]
+            context.map_chunks(answer, len(queries), size, "Searching")
+            distances[order], rows[order] = distances.copy(), rows.copy()
+        else:
+            context.map_chunks(answer, len(queries), size, "Searching")
     scan.check_distances(problem, distances, rows)
     return distances, rows
 

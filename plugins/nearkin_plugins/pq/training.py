@@ -20,7 +20,7 @@ _FIRST_ROWS = 1 << 13
 _ROUNDS = 14
 _NO_ERROR = 1e-12
 _MOST_LISTS_TO_SCAN = 2048
-_CHUNK = 4096
+_CHUNK_VALUES = 1 << 19
 
 
 class Plan(NamedTuple):
@@ -31,6 +31,10 @@ class Plan(NamedTuple):
     bits: int
     rotate: bool
     anisotropy: float
+
+
+def _chunk(rows: Array) -> int:
+    return max(1, _CHUNK_VALUES // int(rows.shape[1]))
 
 
 def list_finder(centroids: Array, context: nk.Context) -> Callable[[Array], Array]:
@@ -81,7 +85,7 @@ def _encode(
         along = None if directions is None else directions[start:stop]
         return book.encode(residuals[start:stop], along)
 
-    return np.concatenate(context.map_chunks(encode, len(residuals), _CHUNK))
+    return np.concatenate(context.map_chunks(encode, len(residuals), _chunk(residuals)))
 
 
 def _sums(values: Array, codes: Array, nibbles: bool) -> Array:
@@ -159,7 +163,8 @@ def _learn_codewords(
             if squares(part - book.decode(codes)).max() <= _NO_ERROR * squares(part).max():
                 break
             book = _refitted(book, part, along, codes)
-            if rotation is not None and left > 2:
+            # Turning costs the cube of the width, and gains least on wide vectors.
+            if rotation is not None and left > 2 and left % (1 + len(rotation) // 256) == 0:
                 context.check()
                 u, _, vt = np.linalg.svd(targets[:size].T @ book.decode(codes))
                 rotation = u @ vt
@@ -179,7 +184,7 @@ def _learn(frame: Frame, centroids: Array, sample: Array, plan: Plan, context: n
         encoder, decoder = (axes * stretch) @ rotation, (axes / stretch) @ rotation
     else:
         book, _ = _learn_codewords(residuals, directions, None, plan, context)
-    few = multiplier(encoder)(residuals[:_CHUNK])
+    few = multiplier(encoder)(residuals[: _chunk(residuals)])
     error = float(squares(few - book.decode(book.encode(few, None))).mean())
     return Model(frame, centroids, encoder, decoder, book, error)
 
@@ -198,7 +203,7 @@ def train(vectors: Array, metric: Metric, plan: Plan, context: nk.Context) -> Mo
     frame = _frame(sample[:_FIRST_ROWS], metric, width)
     framed = np.empty((wanted, frame.width), np.float32)
     context.map_chunks(
-        lambda a, b: np.copyto(framed[a:b], frame.apply(sample[a:b])), wanted, _CHUNK
+        lambda a, b: np.copyto(framed[a:b], frame.apply(sample[a:b])), wanted, _chunk(framed)
     )
     if plan.lists > 1:
         centroids = nk.kmeans(framed, plan.lists, context=context).centroids.astype(np.float32)

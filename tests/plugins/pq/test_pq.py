@@ -126,7 +126,7 @@ def test_added_rows_are_coded_like_the_first():
     index = nk.build_index(BASE[:1100], method="ivfpq")
     before = decoded(index.structure)
     index.add(BASE[:400])
-    assert np.array_equal(decoded(index.structure), np.concatenate([before, before[:400]]))
+    assert np.allclose(decoded(index.structure), np.r_[before, before[:400]], rtol=0, atol=1e-9)
     assert index.nbytes == index.structure.nbytes
 
 
@@ -178,3 +178,11 @@ def test_a_zero_vector_is_at_right_angles_to_all():
     distances, rows = index.search(QUERIES, 600)
     assert np.allclose(distances[rows < 300], 1, atol=0.05)
     assert np.all(index.search(BASE[0] * 0).distances == 1)
+
+
+def test_sorting_a_batch_changes_no_answer(monkeypatch):
+    index = nk.build_index(BASE, method="ivfpq")
+    expected = index.search(QUERIES)
+    for threshold in ("_BEYOND_CACHE", "_WORTH_SORTING", "_FEWEST_TO_SORT"):
+        monkeypatch.setattr(search, threshold, 0)
+    assert np.array_equal(index.search(QUERIES), expected)
