@@ -100,6 +100,8 @@ def _curve(
         seconds = min(_measure(ladder[at], exam, few, batch_size, context)[1] for _ in range(2))
         count = min(total, max(few, int(_SECONDS_A_SETTING / seconds)))
         recall, seconds = _measure(ladder[at], exam, count, batch_size, context)
+        for _ in range(2 if seconds * count < _SECONDS_A_SETTING / 8 else 0):  # Too short to trust.
+            seconds = min(seconds, _measure(ladder[at], exam, count, batch_size, context)[1])
         yield attrs.asdict(ladder[at].searcher.options), round(recall, 4), round(1 / seconds)
         if recall >= _HIGHEST_RECALL or seconds * total > _SECONDS_A_SETTING:
             return
