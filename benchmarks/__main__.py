@@ -6,7 +6,7 @@ import pkgutil
 import subprocess
 import sys
 
-from benchmarks import report, suites
+from benchmarks import blas, report, suites
 from benchmarks.harness import SkipError
 
 
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--install", action="store_true", help="install the peers first")
     parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
     arguments = parser.parse_args()
+    blas.use_best_kernels()
     for name in arguments.names or known:
         suite_name, _, only = name.partition(".")
         if suite_name not in known:

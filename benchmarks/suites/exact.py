@@ -2,9 +2,8 @@
 
 5,000 queries against 5,000 vectors, from arrays to answers, so our time includes `build_index`.
 The peers are `faiss.knn` and `faiss.knn_hamming`, whose input is converted to float32 beforehand.
-Descriptors are OpenCV's, from `ukbench`; the float32 sets are RootSIFT and text embeddings. The
-OpenBLAS that faiss bundles does not know new processors, so `OPENBLAS_CORETYPE` gives it its
-AVX-512 kernels. For the AVX2 rows, that BLAS and both sides are held to AVX2, through
+Descriptors are OpenCV's, from `ukbench`; the float32 sets are RootSIFT and text embeddings. For
+the AVX2 rows, faiss's BLAS and both sides are held to AVX2, through
 `NEARKIN_SIMD` and `FAISS_SIMD_LEVEL`. An answer is right if its float64 distance is the least.
 
 On SIFT, two thirds of our time goes in the byte dot-product instruction, which does four times the
@@ -62,7 +61,7 @@ def _race(work: str, base: Array, queries: Array, metric: str, k: int, floor: fl
     )
 
 
-def _descriptors() -> Iterator[Row]:
+def bench_descriptors() -> Iterator[Row]:
     yield _race("SIFT bytes, top 2", *_pair("SIFT"), 2, 6)
     yield _race("ORB bits, top 2", *_pair("ORB"), 2, 4)
 
@@ -72,14 +71,18 @@ def _held_to_avx2() -> Iterator[Row]:
         yield _race(f"{name}, top 2, both at AVX2", *_pair(name), 2, 1)
 
 
-def _floats() -> Iterator[Row]:
+def bench_avx2() -> list[Row]:
+    return blas.held_to_avx2(_held_to_avx2)
+
+
+def bench_floats() -> Iterator[Row]:
     yield _race("float32, 128 columns, top 10", *_pair("RootSIFT"), 10, 1)
     yield _race("float32, 384 columns, top 10", *_pair("embeddings"), 10, 1)
     base, queries, metric = _pair("RootSIFT")
     yield _race("float32, 128 columns, all + 1000", base + 1000, queries + 1000, metric, 10, 1)
 
 
-def _sizes() -> Iterator[Row]:
+def bench_sizes() -> Iterator[Row]:
     base, queries, metric = _pair("SIFT")
     yield _race("SIFT, 100 x 100, top 2", base[:100], queries[:100], metric, 2, None)
     yield _race(
@@ -90,22 +93,6 @@ def _sizes() -> Iterator[Row]:
         100,
         None,
     )
-
-
-def bench_descriptors() -> list[Row]:
-    return blas.rows_of(_descriptors)
-
-
-def bench_avx2() -> list[Row]:
-    return blas.rows_of(_held_to_avx2, avx2=True)
-
-
-def bench_floats() -> list[Row]:
-    return blas.rows_of(_floats)
-
-
-def bench_sizes() -> list[Row]:
-    return blas.rows_of(_sizes)
 
 
 def bench_threads() -> Iterator[Row]:

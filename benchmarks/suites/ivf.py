@@ -19,7 +19,7 @@ import numpy as np
 
 import nearkin as nk
 from benchmarks import batch_peers as peers
-from benchmarks import blas, harness, vectors
+from benchmarks import harness, vectors
 from benchmarks.harness import US, Row
 
 PEERS = ("faiss-cpu", "rabitqlib", "scann", "hnswlib", "opencv-contrib-python-headless")
@@ -71,7 +71,15 @@ def _descriptors(name: str, shortlists: Mapping[float, tuple[int, ...]]) -> Iter
             yield _compare(name, work, recall, binary, None)
 
 
-def _embeddings() -> Iterator[Row]:
+def bench_sift() -> Iterator[Row]:
+    return _descriptors("sift", {0.9: (3, 5, 8), 0.99: (8, 12)})
+
+
+def bench_orb() -> Iterator[Row]:
+    return _descriptors("orb", {0.9: (1, 2), 0.99: (1, 2, 5)})
+
+
+def bench_embeddings() -> Iterator[Row]:
     name = "embeddings"
     rivals = {
         "faiss HNSW": peers.faiss_graph(name, "HNSW16,SQ8"),
@@ -84,7 +92,7 @@ def _embeddings() -> Iterator[Row]:
     yield _compare(name, "50,000 float32 embeddings of 384 columns", 0.95, rivals, 2)
 
 
-def _building() -> Iterator[Row]:
+def bench_building() -> Iterator[Row]:
     import faiss  # noqa: F401
 
     for name in ("sift", "orb"):
@@ -102,7 +110,7 @@ def _building() -> Iterator[Row]:
         yield Row(f"{work}, bytes a vector", f"**{size:.0f}**", "", target, size < 200)
 
 
-def _kmeans() -> Iterator[Row]:
+def bench_kmeans() -> Iterator[Row]:
     import faiss
 
     base = vectors.sift().base
@@ -122,26 +130,6 @@ def _kmeans() -> Iterator[Row]:
     quality = f"error {ours / peer - 1:+.2%}"
     work = "`kmeans`, 200,000 SIFT, 1,024 centroids"
     yield harness.speed_row(work, timings, 5, quality, ours <= 1.005 * peer)
-
-
-def bench_sift() -> list[Row]:
-    return blas.rows_of(_descriptors, "sift", {0.9: (3, 5, 8), 0.99: (8, 12)})
-
-
-def bench_orb() -> list[Row]:
-    return blas.rows_of(_descriptors, "orb", {0.9: (1, 2), 0.99: (1, 2, 5)})
-
-
-def bench_embeddings() -> list[Row]:
-    return blas.rows_of(_embeddings)
-
-
-def bench_building() -> list[Row]:
-    return blas.rows_of(_building)
-
-
-def bench_kmeans() -> list[Row]:
-    return blas.rows_of(_kmeans)
 
 
 def bench_threads() -> Iterator[Row]:
