@@ -27,7 +27,7 @@ def bench_composed():
     area = find_parts.roc(scores[::2], scores[1::2])[2]
     yield Row(
         "`PartModel`, 400 composed scenes",
-        f"area under the ROC curve **{area:.3f}**; {duration(timing.seconds / len(scores))} a scene",
+        f"ROC area **{area:.3f}**; {duration(timing.seconds / len(scores))} a scene",
         f"{np.mean(np.array(errors[::2]) < 3):.1%} of a whole object's parts placed within 3 px",
         "0.95",
         bool(area >= 0.95),

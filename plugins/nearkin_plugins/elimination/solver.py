@@ -89,7 +89,8 @@ def _sweep_forest(model: MRF, summing: bool, context: Context) -> Array:
     passing = Passing(network, network.walk.order, summing=summing)
     passing.sweep(True)
     if not summing:
-        return np.minimum(passing.decode()[: network.site_count], model.label_counts - 1)
+        labels: Array = passing.decode()[: network.site_count].clip(max=model.label_counts - 1)
+        return labels
     beliefs = network.unary.copy()
     passing.sweep(False, beliefs=beliefs)
     return probabilities(network.of_sites(beliefs))

@@ -393,7 +393,9 @@ def update_sites(state):
             memcpy(belief, net.unary + site * size, size * sizeof(double))
             for at in range(net.first[site], net.first[site + 1]):
                 half = net.halves[at]
-                send_over_table(&net, half ^ 1, 1, pushes + (half ^ 1) * size, messages + half * size)
+                send_over_table(
+                    &net, half ^ 1, 1, pushes + (half ^ 1) * size, messages + half * size
+                )
                 add(belief, messages + half * size, size)
                 spend(&net, 20 + size * size)
             for at in range(net.first[site], net.first[site + 1]):

@@ -96,7 +96,8 @@ cdef inline int _shortlist_below(
     for first in range(0, bench.stride, 64):
         passing = 0
         for at in range(min(bench.stride - first, 64) // LANES64):
-            offers = load_f64(row + first + at * LANES64) + load_f64(bench.gaps + first + at * LANES64)
+            offers = load_f64(row + first + at * LANES64)
+            offers += load_f64(bench.gaps + first + at * LANES64)
             passing |= bits_i64(less_f64(offers, splat_f64(limit))) << at * LANES64
         while passing:
             shortlist[length] = first + lowest_bit(passing)
@@ -106,7 +107,7 @@ cdef inline int _shortlist_below(
     return length
 
 
-cdef inline void _measure_gaps(Bench* bench, const double* right, const double* base) noexcept nogil:
+cdef void _measure_gaps(Bench* bench, const double* right, const double* base) noexcept nogil:
     """Make right[a, c] >= gaps[a] + base[c] hold as tightly as it can."""
     cdef int64_t a
     for a in range(bench.size):

@@ -8,6 +8,8 @@ from nearkin.arrays import Array, require_memory
 from nearkin.errors import InputError
 from nearkin.kinds.mrf import MRF
 
+_HUB = 16
+
 
 def _keys(a: Array, b: Array) -> Array:
     return np.asarray(np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b))
@@ -61,10 +63,14 @@ def found(model: MRF, summing: bool) -> Array:
 
     Marginals suffer where regions overlap heavily, so for them only independent cycles are kept.
     """
-    triangles = _triangles(model.edges)
-    if len(triangles):
-        return _independent(triangles) if summing else triangles
-    return _independent(_faces(model.edges))
+    # With hubs numbered first, no path runs through one, so paths do not outnumber edges by far.
+    degrees = np.bincount(model.edges.ravel(), minlength=len(model.unary))
+    sites = np.argsort(np.where(degrees > _HUB, -degrees, 0), kind="stable")
+    edges = np.argsort(sites)[model.edges]
+    cycles = _triangles(edges)
+    if summing or not len(cycles):
+        cycles = _independent(cycles if len(cycles) else _faces(edges))
+    return np.append(sites, -1)[cycles]
 
 
 def given(regions: Sequence[Sequence[int]], site_count: int) -> Array:

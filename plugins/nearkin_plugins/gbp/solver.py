@@ -41,6 +41,7 @@ def _run(
     if most is None:
         most = _ROUNDS_FOR_MARGINALS if problem.marginals else _ROUNDS
     done, residual, beliefs = 0, math.inf, state.beliefs[:, : network.label_count]
+    calmest = math.inf
     with context.task("gbp" if cutoff == math.inf else None, most) as task:
         while True:
             best.offer(state.passing.decode())
@@ -51,6 +52,9 @@ def _run(
                 break
             context.check()
             done, residual = done + 1, state.advance()
+            # Where sums never settle, they tend to drift far off. The calmest round is safer.
+            if problem.marginals and residual <= calmest:
+                calmest, beliefs = residual, state.beliefs[:, : network.label_count].copy()
             task.advance()
     if not proved:
         best.make_feasible(beliefs, context)

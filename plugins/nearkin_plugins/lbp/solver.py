@@ -37,6 +37,8 @@ def _start_coarsely(passing: Passing, model: MRF, level_count: float, context: C
     coarse = Passing(network, _schedule(network), summing=passing.summing, two_way=True)
     _start_coarsely(coarse, smaller, level_count - 1, context)
     for _ in range(_COARSE_ROUNDS):
+        if context.expired:
+            return
         coarse.sweep(False)
         coarse.sweep(True)
     levels.inherit(passing, coarse)

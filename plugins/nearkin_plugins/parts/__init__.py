@@ -1,4 +1,4 @@
-"""Pictorial structures (Felzenszwalb and Huttenlocher 2005), as Kumar and Torr (ECCV 2006) use them.
+"""Pictorial structures, as Kumar and Torr (ECCV 2006) use them to recognise objects.
 
 The sites of an MRF are an object's parts, and its labels are the poses at which a photo looks like
 them (``appearance``). Every two parts are joined by a robust truncated cost, which lists the pairs

@@ -53,6 +53,7 @@ def correlate(planes, starts, offsets, weights, scores, turns, int64_t start, in
     cdef vf32 found[VECTORS]
     cdef vf32 best[VECTORS]
     cdef vi32 chosen[VECTORS]
+    cdef vi32 better
     with nogil:
         for block in range(start * width // LANES32 // VECTORS, stop * width // LANES32 // VECTORS):
             y = block * VECTORS * LANES32 // width
@@ -70,7 +71,8 @@ def correlate(planes, starts, offsets, weights, scores, turns, int64_t start, in
                         first[template + 1] - first[template], found
                     )
                 for v in range(<int>VECTORS):
-                    chosen[v] = select_i32(less_f32(best[v], found[v]), splat_i32(template), chosen[v])
+                    better = less_f32(best[v], found[v])
+                    chosen[v] = select_i32(better, splat_i32(template), chosen[v])
                     best[v] = max_f32(found[v], best[v])
             for v in range(<int>VECTORS):
                 store_f32(score + y * width + x + v * LANES32, best[v])

@@ -33,7 +33,8 @@ def _cell_of(size: complex) -> float:
 
 def _grid(width: int, height: int) -> Array:
     """Return points one apart, centred on 0."""
-    return np.arange(width) - (width - 1) / 2 + 1j * (np.arange(height)[:, None] - (height - 1) / 2)
+    y, x = np.indices((height, width))
+    return np.asarray(x - (width - 1) / 2 + 1j * (y - (height - 1) / 2))
 
 
 def picture_of(scene: Scene, centre: complex, size: complex) -> Array:
@@ -52,7 +53,7 @@ def _unit(rows: Array) -> Array:
 def _slopes(patches: Array) -> Array:
     """Return the gradients, as dx + i dy, of all but the outermost pixels."""
     across = patches[..., 1:-1, 2:] - patches[..., 1:-1, :-2]
-    return np.asarray(across + 1j * (patches[..., 2:, 1:-1] - patches[..., :-2, 1:-1])) / 2
+    return np.asarray((across + 1j * (patches[..., 2:, 1:-1] - patches[..., :-2, 1:-1])) / 2)
 
 
 def _planes(grey: Array) -> Array:
@@ -118,6 +119,8 @@ class Appearance:
         self, scene: Scene, scales: tuple[float, float], count: int, context: nk.Context
     ) -> Array:
         """Return up to ``count`` rough poses, (k, 2), at the best peaks of the coarse score."""
+        if not scene.grey.size:
+            return np.zeros((0, 2), complex)
         finest, coarsest = level_of(self.cell * np.array(scales))
         peaks, poses = [], []
         for number in range(finest, coarsest + 1):

@@ -1,6 +1,7 @@
 """An object's parts, as found in a photo."""
 
 import colorsys
+from functools import partial
 
 import attrs
 import numpy as np
@@ -49,13 +50,13 @@ class Detection(Record):
             return Image.new("RGB", (1, 1))
         picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy())
         pen, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 600))
-        style = {"font_size": 14 * unit, "stroke_width": 2 * unit, "stroke_fill": "black"}
+        write = partial(pen.text, font_size=14 * unit, stroke_width=2 * unit, stroke_fill="black")
         for part in np.flatnonzero(self.found):
             colour = tuple(
                 int(255 * c) for c in colorsys.hsv_to_rgb(part / len(self.found), 0.7, 1)
             )
             corners = self.corners[part]
             pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), colour, 2 * unit)
-            pen.text(tuple(corners[0] + 3 * unit), self.names[part], colour, **style)
-        pen.text((8, 6), f"score {self.score:.2f}", "white", **style)
+            write(tuple(corners[0] + 3 * unit), self.names[part], colour)
+        write((8, 6), f"score {self.score:.2f}", "white")
         return picture

@@ -17,8 +17,8 @@ _STRETCH = 0.12
 def _strains(a: Array, b: Array, span: complex, slack: float, bend: float) -> Array:
     """Return, for each pose of a and each of b, how far they are from the example: 1 is the limit.
 
-    ``span`` leads from a to b in the example, and may change by ``slack`` pixels. Its length and its
-    direction are judged apart, so that turning a part on the spot strains nothing but angles.
+    ``span`` leads from a to b in the example, and may change by ``slack`` pixels. Its length and
+    its direction are judged apart, so that turning a part on the spot strains nothing but angles.
     """
     (centre_a, zoom_a), (centre_b, zoom_b) = a.T[:, :, None], b.T[:, None, :]
     ratio = zoom_b / zoom_a

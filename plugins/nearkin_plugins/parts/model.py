@@ -160,8 +160,7 @@ class PartModel(Record):
         looks = [Appearance(*part, angle) for part in zip(self.pictures, sizes)]
 
         def scan(part: int) -> tuple[Array, Array]:
-            rough = looks[part].scan(scene, scales, 2 * count, context) if scene.grey.size else []
-            fitted = looks[part].fit(scene, np.reshape(rough, (-1, 2)).astype(complex))
+            fitted = looks[part].fit(scene, looks[part].scan(scene, scales, 2 * count, context))
             return _distinct(*fitted, looks[part].cell, count)
 
         def follow(part: int) -> tuple[Array, Array]:
@@ -172,8 +171,8 @@ class PartModel(Record):
                 for centre, zoom in scanned[other][0][: _LEADS * (other != part)]
             ]
             fitted = looks[part].fit(scene, np.array(hints, complex).reshape(-1, 2))
-            both = (np.concatenate(pair) for pair in zip(scanned[part], fitted))
-            return _distinct(*both, looks[part].cell, count)  # type: ignore[call-arg]
+            tried, likeness = (np.concatenate(pair) for pair in zip(scanned[part], fitted))
+            return _distinct(tried, likeness, looks[part].cell, count)
 
         with nk.Context(threads=1).blas():  # The products are tiny, and the parts run at once.
             scanned = context.map(scan, parts, "parts")

@@ -9,7 +9,7 @@ weighted by colour then snaps the edges in depth to those in the photo.
 from typing import Annotated
 
 import attrs
-from attrs.validators import ge, le, optional
+from attrs.validators import ge, le
 
 import nearkin as nk
 
@@ -23,7 +23,7 @@ class Stereo:
     solver
         The MRF solver.
     iterations
-        Its rounds. None leaves them to the solver.
+        The most rounds that it may run.
     smoothness
         Multiplies the cost of a change in disparity.
     subpixel
@@ -31,7 +31,7 @@ class Stereo:
     """
 
     solver: Annotated[nk.Choice, nk.Role("mrf_solvers")] = "auto"
-    iterations: int | None = attrs.field(default=3, validator=optional(ge(1)))
+    iterations: int = attrs.field(default=3, validator=ge(1))
     smoothness: float = attrs.field(default=1.0, validator=[ge(0), le(1000)])
     subpixel: bool = True
 

@@ -34,7 +34,10 @@ def interpolate(costs, labels, quarters, paid):
 
 
 def check_and_fill(left, right, int64_t lowest, quarters, valid):
-    """Mark the labels that the right view confirms. Give the rest their farther such neighbour."""
+    """Mark the labels that the right view confirms, to within 1 as on a slope.
+
+    Give each of the rest the farther of its nearest confirmed neighbours in the row.
+    """
     cdef int32_t* own = i32_data(left)
     cdef int32_t* other = i32_data(right)
     cdef int16_t* row = i16_data(quarters)
@@ -46,7 +49,7 @@ def check_and_fill(left, right, int64_t lowest, quarters, valid):
             latest = UNKNOWN
             for x in range(width):
                 landing = x - lowest - own[x]
-                confirmed[x] = 0 <= landing < width and other[landing] == own[x]
+                confirmed[x] = 0 <= landing < width and -1 <= other[landing] - own[x] <= 1
                 if confirmed[x]:
                     latest = row[x]
                 row[x] = latest

@@ -111,7 +111,7 @@ def solve(problem: nk.StereoProblem, options: Stereo, context: nk.Context) -> nk
     if not options.subpixel:
         quarters[:] = _STEPS * labels[0]
     valid = np.empty(shape, bool)
-    _kernels.check_and_fill(*labels, lowest, quarters, valid)
+    _kernels.check_and_fill(labels[0], labels[1], lowest, quarters, valid)
     colours = np.broadcast_to(pixels[0].transpose(0, 2, 1), (height, 3, width))
     disparity = _median(colours, quarters, valid, context) / np.float32(_STEPS) + np.float32(lowest)
     return nk.Field.from_disparity(disparity, paid, valid)

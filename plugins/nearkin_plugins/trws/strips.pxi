@@ -120,7 +120,9 @@ cdef inline double _scale_real(
     return NAN if strays else low
 
 
-cdef inline void _turn_block(const cost_t* tile, int64_t stride, int count, cost_t* out) noexcept nogil:
+cdef inline void _turn_block(
+    const cost_t* tile, int64_t stride, int count, cost_t* out
+) noexcept nogil:
     """From a row of labels for each lane, to a vector for each of the first `count` labels."""
     cdef costs_t rows[LANES]
     cdef costs_t zipped[LANES]
@@ -367,7 +369,7 @@ def forward(grid, double share, int64_t first, int64_t last):
 
 
 def backward(grid, double share, int64_t first, int64_t last):
-    """Sweep some steps from right to left. With a share of a half, return their part of the bound."""
+    """Sweep some steps from right to left. At a share of 0.5, return their part of the bound."""
     cdef Strips strips = _strips_of(grid)
     cdef costs_t fraction = fraction_of(share)
     cdef int64_t step, row

@@ -71,7 +71,7 @@ def test_a_faulty_solver_is_told_what_to_mend(check, solver, advice):
 
 
 def test_a_solver_of_dense_crfs_alone_is_checked_too():
-    with pytest.raises(testing.ConformanceError, match="use model.kernels"):
+    with pytest.raises(testing.ConformanceError, match="labels are wrong"):
         run_checks(
             lambda problem, options, context: nk.Labeling(problem.model.unary.argmin(axis=-1)),
             ["smoothing", "bound", "crf_cleans_labels"],

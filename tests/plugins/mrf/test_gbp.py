@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import nearkin as nk
 from nearkin.testing.mrf_solvers import all_energies, true_marginals
@@ -36,6 +38,29 @@ def test_fast_messages_equal_the_dense_ones(level, complete, updates, constant, 
     assert np.allclose(fast, dense, atol=1e-9)
 
 
+@pytest.mark.parametrize("updates", ["dual", "parent-to-child"])
+@given(st.integers(0, 2**32))
+@settings(max_examples=8)
+def test_fast_messages_equal_the_dense_ones_round_faces(level, updates, seed):
+    rng = np.random.default_rng(seed)
+    unary = np.where(rng.random((3, 3, 26)) < 0.1, np.inf, rng.normal(size=(3, 3, 26)))
+    tables = rng.normal(size=(12, 26, 26))
+    listed = nk.RobustTruncated.from_tables(tables, -1.3, bool(seed & 1))
+    forbidding = np.where(tables > 1.8, np.inf, tables)
+    model = nk.MRF.grid(unary, [listed, forbidding, nk.Truncated(0.5, 4)][rng.integers(3)])
+    fast, dense = (
+        tables_after(model, 3, updates=updates, messages=messages)
+        for messages in ("efficient", "dense")
+    )
+    assert np.allclose(fast, dense, atol=1e-9)
+
+
+def test_a_hub_does_not_multiply_the_search_for_regions():
+    spokes = [(100_000, site) for site in range(200_001) if site != 100_000]
+    model = nk.MRF(np.zeros((200_001, 1)), [*spokes, (5, 150_000)], nk.Potts())
+    assert regions.found(model, False).tolist() == [[100_000, 5, 150_000, -1]]
+
+
 def test_one_dual_update_closes_a_triangles_gap(level, complete):
     model = complete(3, 21)
     model = model.replace(unary=np.zeros((3, 21)))
@@ -45,7 +70,7 @@ def test_one_dual_update_closes_a_triangles_gap(level, complete):
     assert state.bound == pytest.approx(joint.min())
 
 
-@pytest.mark.parametrize(("length", "size"), [(3, 4), (3, 19), (4, 3), (4, 14)])
+@pytest.mark.parametrize(("length", "size"), [(3, 4), (3, 16), (3, 27), (4, 3), (4, 25)])
 def test_one_region_is_solved_exactly(level, length, size):
     model = cycle(length, size)
     least = all_energies(model).min()

@@ -85,7 +85,7 @@ class Truncated(Pairwise):
     def at(self, edges: Array, a: Array, b: Array) -> Array:
         """Return the cost of each (edge, a, b). The three broadcast."""
         distances = np.abs(a - b)
-        return self.profile(distances.max(initial=0) + 1).take(distances)
+        return np.asarray(self.profile(distances.max(initial=0) + 1).take(distances))
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -37,7 +37,7 @@ def _as_unary(unary: ArrayLike, axes: Sequence[str]) -> Array:
 def _unary_and_counts(unary: ArrayLike) -> tuple[Array, Array]:
     """Pad rows of different lengths with infinite costs."""
     if isinstance(unary, list | tuple) and all(hasattr(row, "__len__") for row in unary):
-        counts = np.array([len(row) for row in unary], np.int32)  # type: ignore[arg-type]
+        counts = np.array([len(row) for row in unary], np.int32)
         if len(counts) and counts.min() != counts.max():
             if not counts.all():
                 raise InputError(f"unary has no labels in row {counts.argmin()}")

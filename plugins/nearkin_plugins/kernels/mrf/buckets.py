@@ -146,7 +146,7 @@ def minimize(terms: Terms, order: Sequence[int], context: Context) -> Array:
 def marginalize(
     terms: Terms, order: Sequence[int], context: Context
 ) -> Iterator[tuple[int, Array]]:
-    """Yield each free site with the probabilities of its live labels. The model must be feasible."""
+    """Yield each free site with the probabilities of its live labels, in a feasible model."""
     conditionals: list[_Bucket] = []
     children: dict[int, list[_Bucket]] = {site: [] for site in order}
 

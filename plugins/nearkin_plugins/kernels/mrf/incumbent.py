@@ -54,7 +54,7 @@ class Incumbent:
     def labels(self) -> Array:
         """The sites' labels, each of them one that its site has."""
         model = self.network.model
-        return np.minimum(self.nodes[: len(model.unary)], model.label_counts - 1)
+        return np.asarray(np.minimum(self.nodes[: len(model.unary)], model.label_counts - 1))
 
     def offer(self, labels: Array) -> float:
         """Consider a labelling of the sites, or of all the nodes, and return its energy."""

@@ -110,7 +110,7 @@ class Network:
         self.pairs = _pairs(model.pairwise, self.label_count, summing)
         self.weights = model.weights
 
-        entries, members, links = [], [], []
+        entries, members, links = [], list[Array](), []
         for node, (sites, costs) in enumerate(model.factors, self.site_count):
             live = np.flatnonzero(costs < np.inf) if costs.min() < np.inf else np.zeros(1, int)
             entries.append(costs.take(live))
@@ -162,7 +162,7 @@ class Network:
             per_edge += self.pairs.costs.size // (
                 1 if self.pairs.shared else len(self.weights) or 1
             )
-        return 1 + len(self.ends) * per_edge + 4 * len(self.members) + self.unary.size
+        return int(1 + len(self.ends) * per_edge + 4 * len(self.members) + self.unary.size)
 
     def natural_order(self) -> Array:
         """Return the sites in their own order, with each factor just after its middle site."""

@@ -85,7 +85,7 @@ class Interactions:
         return Plan(order, total)
 
     def block(self, largest: float, chance: random.Random) -> list[int]:
-        """Return an order for most of the sites, which needs no larger table if the rest are held."""
+        """Return an order for most of the sites, needing no larger table if the rest are held."""
         graph, order = self._copy(), []
         heap = [(self._entries(graph, site), chance.random(), site) for site in graph]
         heapq.heapify(heap)

@@ -100,7 +100,7 @@ cdef inline double _best_partner(
     const double* cavity, double weight, const int32_t* partners, const double* costs,
     int64_t count, double low
 ) noexcept nogil:
-    """Lower `low` by one label's list. Its last block overlaps, which saves a loop's wrong guess."""
+    """Lower `low` by one label's list. Its last block overlaps, so that no tail is left."""
     cdef double lows[4]
     cdef int64_t at, start, block
     if count < 8:
@@ -214,7 +214,8 @@ cdef inline void _sum_distances(
 ) noexcept nogil:
     cdef int size = net.label_count, distance, a
     cdef double far = exp(-weight * net.costs[size - 1]), near, rising = 0, falling = 0
-    if net.power == 1 and net.radius == size - 2 and net.costs[size - 1] == (size - 1) * net.costs[1]:
+    cdef bint uncapped = net.radius == size - 2 and net.costs[size - 1] == (size - 1) * net.costs[1]
+    if net.power == 1 and uncapped:
         near = exp(-weight * net.costs[1])
         for a in range(size):
             rising = rising * near + odds[a]

@@ -87,7 +87,7 @@ def sweep(network, passing, bint backward, shares, beliefs):
 
 
 def decode(network, passing, labels):
-    """After a backward sweep, label each node given those before it and the messages of the rest."""
+    """After a backward sweep, label each node given those before it and the others' messages."""
     cdef Network net = network_of(network)
     cdef Mail mail = _mail_of(passing)
     cdef int32_t* label = i32_data(labels)
