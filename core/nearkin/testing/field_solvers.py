@@ -8,7 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nearkin.arrays import Array
 from nearkin.context import Context
-from nearkin.kinds.fields import Field, PatchProblem, solve_field
+from nearkin.kinds.disparity import StereoProblem
+from nearkin.kinds.fields import Field, PatchProblem
+from nearkin.testing.motion import check_flow_behaves as check_flow_behaves
+from nearkin.testing.motion import check_flow_frames as check_flow_frames
+from nearkin.testing.motion import check_flow_shift as check_flow_shift
 from nearkin.testing.subject import Subject, require, same
 
 
@@ -88,7 +92,7 @@ def verify(problem: PatchProblem, field: Field) -> Array:
 def _solved(subject: Subject, *problems: PatchProblem) -> Iterator[tuple[PatchProblem, Field]]:
     for problem in problems:
         if subject.accepts(problem):
-            yield problem, solve_field(problem, subject.choice, Context(threads=1))
+            yield problem, subject.selection.run(problem, Context(threads=1), Field)
 
 
 def check_patch_quality(subject: Subject) -> None:
@@ -101,8 +105,8 @@ def check_patch_quality(subject: Subject) -> None:
 
 def check_patch_shift(subject: Subject) -> None:
     """A crop is found where it came from: offsets are (dx, dy), from the source to the target."""
-    target = _scene(60, 70)
-    for _, field in _solved(subject, PatchProblem(target[9:50, 4:60], target)):
+    target = _scene(40, 46)
+    for _, field in _solved(subject, PatchProblem(target[9:36, 4:40], target)):
         found = (field.offsets == (4, 9)).all(axis=2).mean()
         require(found > 0.9, f"only {found:.0%} of a crop got its true offset (dx, dy)")
 
@@ -165,13 +169,58 @@ def check_patch_tiny_images(subject: Subject) -> None:
 
 def check_patch_repeatability(subject: Subject) -> None:
     """One seed gives one field, whatever the threads or the layout of the arrays."""
-    a, b = _scene(200, 150), _scene(30, 30, seed=1)
+    a, b = _scene(150, 36), _scene(22, 22, seed=1)
     problem = PatchProblem(a, b)
     if subject.accepts(problem):
-        field = subject.behaves(lambda context: solve_field(problem, subject.choice, context), a, b)
+        field = subject.behaves(
+            lambda context: subject.selection.run(problem, context, Field), a, b
+        )
         strided = PatchProblem(np.asfortranarray(a), b.repeat(2, axis=1)[:, ::2])
         require(
             not subject.selection.method.deterministic
-            or same(field, solve_field(strided, subject.choice, Context(seed=1))),
+            or same(field, subject.selection.run(strided, Context(seed=1), Field)),
             "the result depends on how the arrays lie in memory",
         )
+
+
+def _disparities(subject: Subject, *problems: StereoProblem) -> Iterator[Array]:
+    for problem in filter(subject.accepts, problems):
+        field = subject.selection.run(problem, Context(threads=1), Field)
+        shape = (*problem.left.shape[:2], 2)
+        require(field.offsets.shape == shape, f"offsets are {field.offsets.shape}; give {shape}")
+        require(field.stereo, "answer a stereo problem with Field.from_disparity")
+        found = field.disparity
+        require(
+            ((found >= problem.min_disparity) & (found <= problem.max_disparity)).all(),
+            "keep every disparity, guesses too, from min_disparity to max_disparity",
+        )
+        yield found
+
+
+def check_stereo_shift(subject: Subject) -> None:
+    """A shift is found at any dtype and sign: x of the left view matches x - disparity."""
+    scene = _scene(40, 90)
+    for shift, wide in ((5, scene), (5, scene[..., 0] / 255), (-3, scene * np.uint16(257))):
+        problem = StereoProblem(
+            wide[:, 10:74], wide[:, 10 + shift : 74 + shift], 12, min(2 * shift, 0)
+        )
+        for found in _disparities(subject, problem):
+            share = (abs(found - shift) <= 0.5).mean()
+            require(share > 0.75, f"only {share:.0%} of a shifted view got disparity {shift}")
+
+
+def check_stereo_range(subject: Subject) -> None:
+    """Disparities stay in range where the truth does not, and on blank or tiny views."""
+    scene = _scene(20, 50)
+    blanks = [np.zeros(shape) for shape in ((0, 5), (1, 1), (2, 30), (30, 3))]
+    problems = [StereoProblem(blank, blank, 8) for blank in blanks]
+    list(_disparities(subject, StereoProblem(scene[:, :40], scene[:, 1:41], 9, 4), *problems))
+
+
+def check_stereo_repeatability(subject: Subject) -> None:
+    """One seed gives one disparity map, and the views stay as they were."""
+    scene = _scene(100, 50)
+    left, right = scene[:, :46].copy(), scene[:, 4:].copy()
+    problem = StereoProblem(left, right, 8)
+    if subject.accepts(problem):
+        subject.behaves(lambda context: subject.selection.run(problem, context, Field), left, right)

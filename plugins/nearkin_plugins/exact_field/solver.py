@@ -54,7 +54,7 @@ def suits(problem: nk.PatchProblem) -> float:
 
 def solve(problem: nk.PatchProblem, options: NoOptions, context: nk.Context) -> nk.Field:
     """Return the true field, skipping only the matches that their features prove worse."""
-    search = PatchSearch(problem)
+    search = PatchSearch(problem, context)
     if search.is_empty:
         return search.field(context)
     targets = search.targets

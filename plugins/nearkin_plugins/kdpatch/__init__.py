@@ -29,15 +29,10 @@ class KdPatch:
     rounds: int = attrs.field(default=4, validator=[ge(1), le(10_000)])
 
 
-def _accepts(problem: object) -> bool | str:
-    if not isinstance(problem, nk.PatchProblem):
-        return False
-    return problem.search_range is None or "its tree spans the image, so it takes no search_range"
-
-
 def _suits(problem: nk.PatchProblem) -> float:
     # The features see three mixtures of the channels: all of a photo, but little of a feature map.
-    return 2.0 if problem.source.shape[2] <= 4 else 0.5
+    # The tree spans the target, so most of what it suggests would lie beyond a search range.
+    return 2.0 if problem.source.shape[2] <= 4 and problem.search_range is None else 0.5
 
 
 @nk.hookimpl
@@ -49,7 +44,7 @@ def nearkin_field_solvers() -> list[nk.Method]:
             f"{__name__}.solver:solve",
             KdPatch,
             summary="A kd-tree helped by propagation; the fastest on photos.",
-            accepts=_accepts,
+            accepts=lambda problem: isinstance(problem, nk.PatchProblem),
             suits=_suits,
         )
     ]

@@ -132,6 +132,8 @@ def sweep(state, patches, described, int round, float good, float poor, uint64_t
     cdef const int32_t* first_pairs = features.pairs
     cdef Box box = as_box(tile)
     cdef int step = -1 if round & 1 else 1, done, y
+    # The tree knows nothing of a search range, so a random search within it stands in.
+    cdef int reach = 0 if state.problem.search_range is None else state.widest_search
     cdef uint64_t random
     cdef Row row
     with nogil:
@@ -142,6 +144,8 @@ def sweep(state, patches, described, int round, float good, float poor, uint64_t
             random = random_state(seed, round, y * search.stride + box.left)
             if round == 0:
                 offer_starts(&search, &row)
+            if round == 0 and reach:
+                offer_no_offset(&search, &row)
             if done:
                 propagate_from_row(&search, &row, y - step)
             if (y - box.top) & 1:
@@ -153,6 +157,7 @@ def sweep(state, patches, described, int round, float good, float poor, uint64_t
                 start_row(&search, &row, box, y, good)
                 if round:
                     search_around(&search, &row, 0, 1, &random)
+            search_nearer(&search, &row, reach, &random)
             propagate_along(&search, &row, step)
             if round == 0:
                 fill_row(&search, &row, &random)

@@ -13,11 +13,13 @@ _POOR = 10  # An RMS difference, in levels of 256.
 
 def solve(problem: nk.PatchProblem, options: KdPatch, context: nk.Context) -> nk.Field:
     """Return the field after the given rounds, or after those that fit the time limit."""
-    search = PatchSearch(problem)
+    search = PatchSearch(problem, context)
     if search.is_empty:
         return search.field(context)
     k = problem.k or 1
     tries = 8 if k == 1 else 2 * tree.LEAF_SIZE + 4 * k
+    if problem.search_range is not None:
+        tries += k * search.widest_search.bit_length()
     poor = _POOR**2 * problem.patch_size**2 * problem.source.shape[2]
     transform = patch_features.fit(search.target, problem.patch_size, tree.FEATURES)
 

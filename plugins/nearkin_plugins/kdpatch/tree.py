@@ -25,7 +25,7 @@ class Tree(NamedTuple):
     stride
         Column c of the tree is column ``c * stride`` of the target's patches.
     splits
-        (leaves,): for the node whose second half starts at each leaf, ``threshold << 16 | feature``.
+        (leaves,): for the node whose second half starts at a leaf, ``threshold << 16 | feature``.
     leaves
         (leaves, 8, 16): pairs of int16 features, by pair and then by patch.
     places

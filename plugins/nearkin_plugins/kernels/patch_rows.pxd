@@ -247,3 +247,14 @@ cdef inline void search_around(
         centres = y + load_i32(search.dy + first + at)
         store_i32(row.dy + at, _near(centres, radius, low, high, bits & 0xFFFF) - y)
     offer_row(search, row, True)
+
+
+cdef inline void search_nearer(
+    const Search* search, Row* row, int radius, uint64_t* state
+) noexcept nogil:
+    """Search around each match at a radius, then at half that, and so on down to one pixel."""
+    cdef int rank
+    while radius:
+        for rank in range(search.k):
+            search_around(search, row, rank, radius, state)
+        radius >>= 1

@@ -7,6 +7,7 @@ Kernels read a :class:`PatchSearch` through ``patches.pxd``, and improve it thro
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ MOST_PIXELS = 1 << 29  # Kernels gather by 32-bit indices.
 
 _SLACK = 128  # Kernels read whole vectors, so they pass the last patch.
 _MOST_BYTE_VALUES = 2**31 // 255**2  # Larger patches could overflow an integer sum.
+_VALUES_AT_ONCE = 1 << 22
 _BAND = 32
 # The work in one tile, in patch bytes compared: worth a thread, yet over in a tenth of a second.
 _LEAST_WORK, _MOST_WORK = 8e6, 5e8
@@ -53,32 +55,37 @@ def bounds(mask: Array) -> Tile:
     return Tile(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)
 
 
-def _with_slack(image: Array, dtype: type) -> Array:
+def _with_slack(
+    image: Array, dtype: type, context: Context, change: Callable[[Array], Array] = np.asarray
+) -> Array:
     memory: Array = np.empty(image.size + _SLACK, dtype)
     memory[image.size :] = 0
-    copy = memory[: image.size].reshape(image.shape)
-    copy[...] = image
-    return copy
+    old, new = image.reshape(-1), memory[: image.size]
+
+    def copy(start: int, stop: int) -> None:
+        new[start:stop] = change(old[start:stop])
+
+    context.map_chunks(copy, image.size, _VALUES_AT_ONCE)
+    return new.reshape(image.shape)
 
 
-def _kernel_images(problem: PatchProblem) -> tuple[Array, Array, float]:
+def _kernel_images(problem: PatchProblem, context: Context) -> tuple[Array, Array, float]:
     """Return both images as bytes, or as floats from 0 to 256, and the unit of their values."""
     images = problem.source, problem.target
     small = problem.patch_size**2 * problem.source.shape[2] <= _MOST_BYTE_VALUES
-    are_bytes = small and all(image.dtype in (np.uint8, bool) for image in images)
-    if are_bytes or not all(image.size for image in images):
-        return _with_slack(images[0], np.uint8), _with_slack(images[1], np.uint8), 1.0
-    low = min(float(image.min()) for image in images)
-    high = max(float(image.max()) for image in images)
+    if small and all(image.dtype in (np.uint8, bool) for image in images):
+        source, target = (_with_slack(image, np.uint8, context) for image in images)
+        return source, target, 1.0
+    low = min((float(image.min()) for image in images if image.size), default=0)
+    high = max((float(image.max()) for image in images if image.size), default=0)
     exponent = math.frexp(high / 2 - low / 2)[1] - 7
     precise = np.result_type(*images, np.float32)
 
-    def scaled(image: Array) -> Array:
-        values = np.ldexp(image, -exponent, dtype=precise)
-        values -= math.ldexp(low, -exponent)
-        return _with_slack(values, np.float32)
+    def scaled(values: Array) -> Array:
+        return np.asarray(np.ldexp(values, -exponent, dtype=precise) - math.ldexp(low, -exponent))
 
-    return scaled(images[0]), scaled(images[1]), 2.0**exponent
+    source, target = (_with_slack(image, np.float32, context, scaled) for image in images)
+    return source, target, 2.0**exponent
 
 
 def _wanted_patches(mask: Array, half: int) -> Array:
@@ -111,11 +118,11 @@ class PatchSearch:
         None until :meth:`describe`.
     """
 
-    def __init__(self, problem: PatchProblem) -> None:
+    def __init__(self, problem: PatchProblem, context: Context) -> None:
         if problem.target[..., 0].size > MOST_PIXELS:
             raise TooLargeError(f"b has shape {problem.target.shape}; the limit is 2**29 pixels")
         self.problem = problem
-        self.source, self.target, self._unit = _kernel_images(problem)
+        self.source, self.target, self._unit = _kernel_images(problem, context)
         self.source_features: Array | None = None
         self.target_features: Array | None = None
         size = problem.patch_size
@@ -142,6 +149,13 @@ class PatchSearch:
     def is_empty(self) -> bool:
         """Whether there is nothing to match, or nothing to match it with."""
         return self.sources.right == 0
+
+    @property
+    def widest_search(self) -> int:
+        """The radius that spans all that a patch may match, from any of its matches."""
+        radius = max(self.targets.width, self.targets.height)
+        limits = self.problem.search_range
+        return radius if limits is None else min(radius, 2 * max(limits))
 
     def describe(self, count: int, context: Context) -> None:
         """Give all patches ``count`` features, by which kernels rule out poor matches early."""

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from nearkin.simd.random cimport random_state
 from nearkin_plugins.kernels.patch_rows cimport (
     Row, fill_row, offer_no_offset, offer_starts, propagate_along, propagate_from_row,
-    search_around, start_row
+    search_around, search_nearer, start_row
 )
 from nearkin_plugins.kernels.patches cimport Box, Search, as_box, as_search
 
@@ -15,14 +15,6 @@ cdef inline void _start(const Search* search, Row* row, uint64_t* state) noexcep
         offer_no_offset(search, row)
         search_around(search, row, 0, 1 << 29, state)
     fill_row(search, row, state)
-
-
-cdef inline void _search(const Search* search, Row* row, int radius, uint64_t* state) noexcept nogil:
-    cdef int rank
-    while radius:
-        for rank in range(search.k):
-            search_around(search, row, rank, radius, state)
-        radius >>= 1
 
 
 def sweep(state, int round, int radius, uint64_t seed, tile):
@@ -42,5 +34,5 @@ def sweep(state, int round, int radius, uint64_t seed, tile):
                 _start(&search, &row, &random)
             if done:
                 propagate_from_row(&search, &row, y - step)
-            _search(&search, &row, radius, &random)
+            search_nearer(&search, &row, radius, &random)
             propagate_along(&search, &row, step)

@@ -18,10 +18,8 @@ def _pruning_pays(search: PatchSearch, tries: int) -> bool:
 
 def solve(problem: nk.PatchProblem, options: PatchMatch, context: nk.Context) -> nk.Field:
     """Return the field after the given rounds, or after those that fit the time limit."""
-    search = PatchSearch(problem)
-    radius = max(search.targets.width, search.targets.height)
-    if problem.search_range is not None:
-        radius = min(radius, 2 * max(problem.search_range))
+    search = PatchSearch(problem, context)
+    radius = search.widest_search
     if options.radius is not None:
         radius = min(radius, options.radius)
     random_tries = radius.bit_length() * (problem.k or 1)

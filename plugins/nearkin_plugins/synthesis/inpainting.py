@@ -40,8 +40,13 @@ def _scale(guide: Array, usable: Array, hole: Array, size: int) -> _Scale:
     return _Scale(guide, usable, box, np.ascontiguousarray(hole[window(box)]))
 
 
-def _patch_count(usable: Array, size: int) -> int:
-    return int(np.count_nonzero(whole_patches(usable, size)))
+def _has_patches(usable: Array, size: int, count: int = 1) -> bool:
+    """Return whether a mask holds some whole patches, looking no further than it must."""
+    for top in range(0, len(usable), 256):
+        count -= np.count_nonzero(whole_patches(usable[top : top + 255 + size], size))
+        if count <= 0:
+            return True
+    return False
 
 
 def _surroundings(hole: Array, source: Array | None, box: Tile, size: int) -> tuple[Tile, Array]:
@@ -54,7 +59,7 @@ def _surroundings(hole: Array, source: Array | None, box: Tile, size: int) -> tu
         return part, source[window(part)]
     while True:
         usable = ~hole[window(part)]
-        if usable.size == hole.size or _patch_count(usable, size) > area:
+        if usable.size == hole.size or _has_patches(usable, size, area):
             return part, usable
         margin *= 2
         part = masks.widened(box, margin, hole.shape)
@@ -70,7 +75,7 @@ def _scales(guide: Array, usable: Array, hole: Array, loop: Loop) -> list[_Scale
         ratio = 0.5 if masks.eroded(core, 3 * guess.DEEPEST).any() else 0.65
         shape = math.ceil(ratio * len(hole)), math.ceil(ratio * hole.shape[1])
         usable, hole = resize(usable, shape, context), resize(hole, shape, context)
-        if _patch_count(usable > 96, size) < _FEW_PATCHES:
+        if not _has_patches(usable > 96, size, _FEW_PATCHES):
             break
         guide = resize(guide, shape, context)
         scales.append(_scale(guide, usable > 96, hole > 160, size))
@@ -173,7 +178,7 @@ def _fill(photo: Array, holes: Array, usable: Array, box: Tile, loop: Loop, out:
     values = levels.encode(photo, context)
     own = np.zeros(holes.shape, bool)
     own[window(box)] = holes[window(box)]
-    size = next((n for n in range(loop.patch_size, 1, -2) if whole_patches(usable, n).any()), None)
+    size = next((n for n in range(loop.patch_size, 1, -2) if _has_patches(usable, n)), None)
     if size is None:
         _fill_smoothly(values, holes, context)
         filled = values[window(box)]
@@ -191,7 +196,9 @@ def _fill(photo: Array, holes: Array, usable: Array, box: Tile, loop: Loop, out:
 
 def filled_in(pixels: Array, hole: Array, source: Array | None, loop: Loop) -> Array:
     """Return a copy of checked pixels with a hole filled, from outside it or from ``source``."""
-    result = pixels.copy()
+    result = np.empty_like(pixels)
+    if pixels.size:
+        in_bands(lambda a, b: np.copyto(result[a:b], pixels[a:b]), pixels, loop.context)
     boxes = masks.groups(hole, _GAP)
     with loop.context.pool(), loop.context.task("Filling holes", len(boxes)) as task:
         for box in boxes:
@@ -254,6 +261,6 @@ def inpaint(
     if hole.size and hole.all():
         raise nk.InputError("mask covers the whole image; wanted some pixels to fill it from")
     usable = None if source is None else as_mask(source, pixels.shape, "source") & ~hole
-    if usable is not None and hole.any() and not whole_patches(usable, 3).any():
+    if usable is not None and hole.any() and not _has_patches(usable, 3):
         raise nk.InputError("source has no 3 x 3 pixels outside the mask; wanted a larger region")
     return filled_in(pixels, hole, usable, loop)

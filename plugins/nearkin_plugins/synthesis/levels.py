@@ -11,7 +11,7 @@ from nearkin.io.images import to_dtype
 from nearkin_plugins.synthesis import _kernels
 
 _VALUES_AT_ONCE = 1 << 18
-TEXTURE_GAIN = 12.0
+_TEXTURE_GAIN = 12.0
 
 
 def in_bands(function: Callable[[int, int], object], image: Array, context: nk.Context) -> None:
@@ -89,7 +89,7 @@ def guide_of(values: Array, hole: Array | None, context: nk.Context) -> Array:
 
     def add_texture(top: int, bottom: int) -> None:
         lines = np.full((4, width + 2), -1, np.float32)
-        _kernels.add_texture(colours, unknown, TEXTURE_GAIN, lines, guide, top, bottom)
+        _kernels.add_texture(colours, unknown, _TEXTURE_GAIN, lines, guide, top, bottom)
 
     in_bands(add_texture, guide, context)
     return guide

@@ -78,10 +78,9 @@ def scaled(old: Sequence[int], new: Sequence[int]) -> Move:
     return rows, columns
 
 
-def origins(move: Move, shape: Sequence[int]) -> Move:
-    """Return where each row and column of the moved image was before."""
-    rows, columns = (np.interp(np.arange(n), to, np.arange(len(to))) for to, n in zip(move, shape))
-    return rows, columns
+def nearest(places: Array) -> Array:
+    """Round places. The odd fraction keeps rounding errors from breaking ties at random."""
+    return np.asarray(np.floor(places + 0.5001), np.int32)
 
 
 def carry(
@@ -97,21 +96,19 @@ def carry(
     The source takes the given shape. Neighbours that shared an offset still do, so the next vote
     is as sharp as the target.
     """
-    rows, columns = (np.rint(places).astype(np.intp) for places in origins(source, shape))
+    rows, columns = (
+        nearest(np.interp(np.arange(count), places, np.arange(len(places))))
+        for places, count in zip(source, shape)
+    )
     carried, known = np.empty((*shape[:2], 2), np.int32), np.ones(shape[:2], np.float32)
     across = np.arange(offsets.shape[1], dtype=np.int32)
 
     def carry_band(top: int, bottom: int) -> None:
         first, last = rows[top], rows[bottom - 1] + 1
         old, down = offsets[first:last], np.arange(first, last, dtype=np.int32)[:, None]
-        moved = np.empty(old.shape, np.int32)
-        # The odd fraction keeps rounding errors from breaking ties at random.
-        x, y = (
-            target[1].take(old[..., 0] + across, mode="clip"),
-            target[0].take(old[..., 1] + down, mode="clip"),
-        )
-        moved[..., 0] = np.floor(x - (source[1] - 0.5001))
-        moved[..., 1] = np.floor(y - (source[0][down] - 0.5001))
+        x = target[1].take(old[..., 0] + across, mode="clip") - source[1]
+        y = target[0].take(old[..., 1] + down, mode="clip") - source[0][down]
+        moved = np.stack([nearest(x), nearest(y)], axis=2)
         carried[top:bottom] = moved.take(columns, axis=1).take(rows[top:bottom] - first, axis=0)
         if weights is not None:
             had = (weights[first:last] > 0).take(columns, axis=1)

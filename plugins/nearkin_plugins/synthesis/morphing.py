@@ -18,19 +18,14 @@ from nearkin.kinds.fields.patches import comparable
 from nearkin.options import convert
 from nearkin_plugins.kernels.pyramid import pyramid, resize
 from nearkin_plugins.synthesis.levels import Levels, guide_of, in_bands
-from nearkin_plugins.synthesis.loop import Effort, Example, Loop, carry, scaled
+from nearkin_plugins.synthesis.loop import Effort, Example, Loop
 from nearkin_plugins.synthesis.voting import vote
 from nearkin_plugins.synthesis.warping import warp
 
 MOST_FRAMES = 10_000
 _MOTION_PIXELS = 300_000  # A smooth motion gains little from more.
 _UNSURE = 0.05  # The weight with which a pixel keeps its motion, whatever its match.
-TAPER = np.array([1, 3, 1], np.float32)
-SHADE = 12
-REGEN = 2
-ROUNDS = 2
-REACH = 3
-POWER = 1
+_TAPER = np.array([1, 3, 1], np.float32)
 
 
 def _blurred(image: Array, width: int, context: nk.Context) -> Array:
@@ -96,31 +91,21 @@ def _halfway_motion(a: Array, b: Array, loop: Loop) -> Array:
 
 def _regenerated(a: Array, b: Array, time: float, loop: Loop) -> Array:
     """Return the frame between two photos that are lined up, and have the same broad shading."""
-    context, size = loop.context, loop.patch_size
-    shares = 1 - time, time
-    frame = _mixed(list(zip(shares, (a, b))), context)
-    if min(a.shape[:2]) < size or not REGEN:
+    context = loop.context
+    frame = _mixed([(1 - time, a), (time, b)], context)
+    if min(a.shape[:2]) < loop.patch_size:
         return frame
-    pyramids = (
-        pyramid(guide_of(x, None, context), REGEN, size, 0.5, context)[::-1] for x in (a, b)
-    )
-    examples: list[Example] = []
-    for guides in zip(*pyramids):
-        canvas = _mixed(list(zip(shares, guides)), context)
-        earlier = examples
-        examples = [
-            Example(guide, trust=share, reach=2 * REACH if earlier else REACH)
-            for guide, share in zip(guides, shares)
-        ]
-        for old, new, share in zip(earlier, examples, shares):
-            assert old.forward is not None
-            zoom = scaled(old.guide.shape, canvas.shape)
-            new.forward, weights = carry(old.forward, zoom, zoom, canvas.shape, context)
-            new.weights = share * weights
-        if earlier:
-            loop.vote(canvas, None, [example.ballot(example.guide) for example in examples])
-        loop.refine(canvas, examples, Effort(1 if earlier else ROUNDS, 1))
-    vote([each.ballot(image) for each, image in zip(examples, (a, b))], TAPER, frame, None, context)
+    guides = guide_of(a, None, context), guide_of(b, None, context)
+    canvas, still = guides[0].copy(), np.zeros((*a.shape[:2], 2), np.int32)
+    examples = []
+    for guide, share in zip(guides, (1 - time, time)):
+        # The photo with more to show at a place lasts longer there, so less is seen double.
+        trust = share * (_blurred(guide[..., 3], 6, context) + np.float32(8))
+        examples.append(Example(guide, trust=trust, reach=3, forward=still, weights=trust))
+    loop.vote(canvas, None, [example.ballot(example.guide) for example in examples])
+    loop.refine(canvas, examples, Effort(2, 1))
+    ballots = [example.ballot(image) for example, image in zip(examples, (a, b))]
+    vote(ballots, _TAPER, frame, None, context)
     return frame
 
 
@@ -131,7 +116,8 @@ def _frame(a: Array, b: Array, halfway: Array, time: float, loop: Loop) -> Array
         motion = warp(halfway, motion, 0.5 - time, context)
     motion = _stretched(motion, a.shape, context)
     a, b = warp(a, motion, -time, context), warp(b, motion, 1 - time, context)
-    shade_a, shade_b = _blurred(a, SHADE, context), _blurred(b, SHADE, context)
+    # Colours change evenly, and only the detail is left for patches to choose between.
+    shade_a, shade_b = _blurred(a, 12, context), _blurred(b, 12, context)
     a = _mixed([(1, a), (time, shade_b), (-time, shade_a)], context)
     b = _mixed([(1, b), (1 - time, shade_a), (time - 1, shade_b)], context)
     return _regenerated(a, b, time, loop)

@@ -6,7 +6,7 @@ by dropping what repeats. The matches are then refined at ever finer scales.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,150 +18,85 @@ from nearkin.options import convert
 from nearkin_plugins.kernels.pyramid import resize
 from nearkin_plugins.synthesis import masks
 from nearkin_plugins.synthesis.inpainting import filled_in
+from nearkin_plugins.synthesis.layout import Layout, plan
 from nearkin_plugins.synthesis.levels import Levels, guide_of, in_bands
-from nearkin_plugins.synthesis.loop import Effort, Example, Loop, Move, carry, scaled
+from nearkin_plugins.synthesis.loop import Effort, Example, Loop, Move, carry, nearest, scaled
 from nearkin_plugins.synthesis.seams import render
 from nearkin_plugins.synthesis.warping import warp
 
 MOST_STRETCH = 16
-COARSEST = 5_000  # pixels
-STEP = 0.04
-RATIO = 0.7
-BOTH_WAYS = 100_000  # Above this many pixels the layout is settled, and one direction will do.
-COMPLETE = 1.0
-ROUNDS = 3
-ENERGY = 2.0
-RADIUS = 8
+_COARSEST = 8_000  # pixels
+_BOTH_WAYS = 100_000  # With more pixels the layout is settled, and one direction will do.
+_SQUEEZE = 0.07  # The most that a side changes in one step.
+_COMPLETENESS = 0.2  # The weight of all the photo's patches, against 1 for all the canvas's.
 
 
-class _Layout(NamedTuple):
-    """Where the edges between a photo's rows, and between its columns, lie in a canvas."""
-
-    rows: Array
-    columns: Array
-
-    @property
-    def extent(self) -> tuple[float, float]:
-        return float(self.rows[-1]), float(self.columns[-1])
-
-    def towards(self, other: "_Layout", share: float) -> "_Layout":
-        return _Layout(*(own + share * (later - own) for own, later in zip(self, other)))
-
-    def fitted(self, scale: float) -> "_Layout":
-        """Return the layout at about a scale, with a whole number of rows and columns."""
-        return _Layout(*(edges * (round(edges[-1] * scale) / edges[-1]) for edges in self))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return round(self.rows[-1]), round(self.columns[-1])
-
-    def move_to(self, other: "_Layout") -> Move:
-        rows, columns = (
-            np.interp(np.arange(count) + 0.5, own, later) - 0.5
-            for count, own, later in zip(self.shape, self, other)
-        )
-        return rows, columns
-
-
-def _edges(detail: Array, protected: Array, size: int, name: str) -> Array:
-    """Return the edges of lines that fill a size. Plain lines give most, and protected ones none."""
-    count, kept = len(detail), int(np.count_nonzero(protected))
-    if size == count:
-        return np.arange(count + 1.0)
-    if kept >= min(size, count):
-        raise nk.InputError(
-            f"protect spans {kept} pixels of the {name}, which goes from {count} to {size}; "
-            "wanted less than both"
-        )
-    give = (detail[~protected] / (detail.mean() + 1e-9) + 0.1) ** -ENERGY
-    give = give / give.mean() * math.copysign(1, size - count)
-    low, high = 0.0, 64.0
-    for _ in range(50):
-        effort = (low + high) / 2
-        widths = np.exp(effort * give) if size < count else 1 + effort * give
-        low, high = (
-            (effort, high) if (widths.sum() > size - kept) == (size < count) else (low, effort)
-        )
-    spans = np.ones(count)
-    spans[~protected] = (widths + 1e-6) * ((size - kept) / (widths + 1e-6).sum())
-    return np.concatenate([[0], spans.cumsum()])
-
-
-def _goal(guide: Array, protect: Array, remove: Array | None, shape: tuple[int, int]) -> _Layout:
-    small = resize(guide, [min(side, 48) for side in guide.shape[:2]]).astype(np.float32)
-    edges = []
-    for axis, name in enumerate(("height", "width")):
-        steps = np.abs(
-            np.diff(small[..., :3], axis=axis, prepend=small.take([0], axis)[..., :3])
-        ).mean(axis=(1 - axis, 2))
-        steps = resize(resize(steps[None], (1, 16)), (1, guide.shape[axis]))[0] + 1
-        if remove is not None and shape[axis] < guide.shape[axis]:
-            steps *= np.where(remove.any(axis=1 - axis), 0.5, 1)
-        edges.append(
-            _edges(steps.astype(np.float64), protect.any(axis=1 - axis), shape[axis], name)
-        )
-    return _Layout(*edges)
-
-
-def _scales(old: tuple[int, ...], new: tuple[int, int], size: int) -> list[float]:
-    """Return the scales to work at, from the coarsest up to 1."""
-    pixels, side = max(old[0] * old[1], new[0] * new[1]), min(*old[:2], *new)
-    scales = [1.0]
-    while pixels * scales[0] ** 2 > COARSEST and side * scales[0] * RATIO >= 2 * size:
-        large = pixels * scales[0] ** 2 > 4 * BOTH_WAYS and side * scales[0] >= 4 * size
-        scales.insert(0, scales[0] * (0.5 if large else RATIO))
-    return scales
+def _guides(guide: Array, goal: Layout, loop: Loop) -> list[tuple[float, Array]]:
+    """Return the scales to work at, from the coarsest up to 1, each with its guide."""
+    photo = Layout.even(guide.shape)
+    pixels = max(math.prod(photo.shape), math.prod(goal.shape))
+    patches = min(*photo.shape, *goal.shape) / loop.patch_size
+    scale, guides = 1.0, [(1.0, guide)]
+    while pixels * scale**2 > _COARSEST and patches * scale >= 3:
+        scale *= 0.5 if pixels * scale**2 > 4 * _BOTH_WAYS else 0.7
+        guides.append((scale, resize(guides[-1][1], photo.fitted(scale).shape, loop.context)))
+    return guides[::-1]
 
 
 def _pin(canvas: Array, image: Array, protect: Array, places: Move) -> Array:
     """Copy the protected pixels to their places in a canvas, and return which others there are."""
-    rows, columns = (
-        np.floor(at + 0.5001).astype(np.intp).clip(0, n - 1) for at, n in zip(places, protect.shape)
-    )
+    rows, columns = (nearest(at).clip(0, size - 1) for at, size in zip(places, protect.shape))
     pinned = protect.take(rows, axis=0).take(columns, axis=1)
     if pinned.any():
         masks.paste(canvas, image.take(rows, axis=0).take(columns, axis=1), pinned)
     return ~pinned
 
 
-def _synthesise(guide: Array, protect: Array, plain: _Layout, goal: _Layout, loop: Loop) -> Example:
+def _squeezed(canvas: Array, origins: Move, context: nk.Context) -> Array:
+    down, across = (at - np.arange(len(at)) for at in origins)
+    return warp(canvas, np.stack(np.meshgrid(across, down), 2).astype(np.float32), 1, context)
+
+
+def _carried(before: Example, guide: Array, move: Move, canvas: Array, loop: Loop) -> Example:
+    """Return the example for a canvas that has moved, and perhaps for a finer guide."""
+    assert before.forward is not None
+    example, zoom = Example(guide), scaled(before.guide.shape, guide.shape)
+    example.forward, example.weights = carry(
+        before.forward, move, zoom, canvas.shape, loop.context, before.weights
+    )
+    pixels = math.prod(canvas.shape[:2]), math.prod(guide.shape[:2])
+    if before.backward is not None and (guide is before.guide or max(pixels) < _BOTH_WAYS):
+        example.backward, _ = carry(before.backward, zoom, move, guide.shape, loop.context)
+        example.importance = _COMPLETENESS * pixels[0] / pixels[1]
+    return example
+
+
+def _synthesise(guide: Array, protect: Array, goal: Layout, loop: Loop) -> Example:
     """Return the photo as an example, with a match for each patch of the goal."""
-    context = loop.context
-    scales = _scales(guide.shape, goal.shape, loop.patch_size)
-    change = max(abs(math.log(new / old)) for new, old in zip(goal.extent, plain.extent))
-    count = math.ceil(change / STEP)
-    stages = [(scales[0], step / count) for step in range(1, count + 1)] + [
-        (s, 1) for s in scales[1:]
-    ]
-    guides = {1.0: guide}
-    for coarser, finer in zip(scales[-2::-1], scales[::-1]):
-        guides[coarser] = resize(guides[finer], plain.fitted(coarser).shape, context)
-    layout, canvas = plain.fitted(scales[0]), guides[scales[0]]
+    context, photo = loop.context, Layout.even(guide.shape)
+    (scale, canvas), *finer = _guides(guide, goal, loop)
+    change = max(abs(math.log(new / old)) for new, old in zip(goal.shape, photo.shape))
+    steps = math.ceil(change / _SQUEEZE)
+    stages = [(scale, canvas, step / steps) for step in range(1, steps + 1)]
+    stages += [(*level, 1) for level in finer]
+    layout = photo.fitted(scale)
     still = np.zeros((*layout.shape, 2), np.int32)
     example = Example(canvas, forward=still, backward=still)
     with context.task("Retargeting", len(stages)) as task:
-        for scale, share in stages:
-            earlier, layout = layout, plain.towards(goal, share).fitted(scale)
-            move, image = earlier.move_to(layout), guides[scale]
-            zoom = scaled(example.guide.shape, image.shape)
-            before, example = example, Example(image)
-            example.forward, _ = carry(before.forward, move, zoom, layout.shape, context)
-            if scale == scales[0]:
-                rows, columns = (at - np.arange(len(at)) for at in layout.move_to(earlier))
-                shifts = np.stack(np.meshgrid(columns, rows), axis=2).astype(np.float32)
-                canvas = warp(canvas, shifts, 1, context)
+        for number, (scale, image, share) in enumerate(stages):
+            earlier, layout = layout, photo.towards(goal, share).fitted(scale)
+            if number < steps:
+                canvas = _squeezed(canvas, layout.move_to(earlier), context)
             else:
-                canvas = resize(canvas, layout.shape, context).copy()
+                canvas = resize(canvas, layout.shape, context)
+            example = _carried(example, image, earlier.move_to(layout), canvas, loop)
+            if number >= steps:
                 loop.vote(canvas, None, [example.ballot(image)])
-            both_ways = scale == scales[0] or canvas[..., 0].size < BOTH_WAYS
-            if both_ways:
-                example.backward, _ = carry(before.backward, zoom, move, image.shape, context)
-                example.importance = COMPLETE * 0.5 * canvas[..., 0].size / image[..., 0].size
             unknown = None
             if protect.any():
                 kept = resize(protect.view(np.uint8) * np.uint8(255), image.shape, context) > 127
-                unknown = _pin(canvas, image, kept, layout.move_to(plain.fitted(scale)))
-            effort = Effort(ROUNDS, RADIUS, scale < 1 or share < 1) if both_ways else Effort(1, 2)
+                unknown = _pin(canvas, image, kept, layout.move_to(photo.fitted(scale)))
+            effort = Effort(1, 2) if example.importance is None else Effort(3, 8, redraw=True)
             loop.refine(canvas, [example], effort, unknown)
             task.advance()
     return example
@@ -193,7 +128,7 @@ def retarget(
     context: nk.Context | None = None,
     **options: Any,
 ) -> Array:
-    """Return a photo at another size, with what it shows at its own size and proportions.
+    """Return a photo at another size, made by dropping or repeating its plainest parts.
 
     Parameters
     ----------
@@ -236,13 +171,13 @@ def retarget(
         levels = Levels.of(pixels)
         values = levels.encode(pixels, context)
         guide = guide_of(values, None, context)
-        plain = _Layout(np.arange(old[0] + 1.0), np.arange(old[1] + 1.0))
-        goal = _goal(guide, kept, unwanted, shape)
-        ballot = _synthesise(guide, kept, plain, goal, loop).ballot(values)
+        goal = plan(guide, kept, unwanted, shape)
+        places = goal.move_to(Layout.even(old))
+        ballot = _synthesise(guide, kept, goal, loop).ballot(values)
         canvas = np.zeros((*shape, values.shape[2]), values.dtype)
-        unknown = _pin(canvas, values, kept, goal.move_to(plain))
+        unknown = _pin(canvas, values, kept, places)
         drawn = render([ballot], canvas, unknown, context)
         result = np.empty(canvas.shape, pixels.dtype)
         in_bands(lambda a, b: np.copyto(result[a:b], levels.decode(drawn[a:b])), result, context)
-    _pin(result, np.atleast_3d(pixels), kept, goal.move_to(plain))
+    _pin(result, np.atleast_3d(pixels), kept, places)
     return result.reshape(*shape, *pixels.shape[2:])

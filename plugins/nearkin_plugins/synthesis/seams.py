@@ -12,9 +12,9 @@ from nearkin_plugins.synthesis import _kernels
 from nearkin_plugins.synthesis.levels import in_bands
 from nearkin_plugins.synthesis.voting import Ballot, vote_rows
 
-TAPER = np.array([1, 8, 1], np.float32)
-LARGEST_STEP = 24.0  # in levels. A larger mismatch is an edge, which would bleed if levelled.
-DECAY = 1 / 48**2
+_TAPER = np.array([1, 8, 1], np.float32)
+_LARGEST_STEP = 24.0  # in levels. A larger mismatch is an edge, which would bleed if levelled.
+_DECAY = 1 / 48**2  # A correction fades over some 48 pixels.
 
 
 def membrane(
@@ -63,7 +63,9 @@ def render(ballots: Sequence[Ballot], canvas: Array, unknown: Array, context: nk
     def vote_band(top: int, bottom: int) -> None:
         first, last = max(top - 1, 0), min(bottom + 1, len(canvas))
         inner = slice(top - first, bottom - first)
-        rows = vote_rows(ballots, TAPER, canvas.shape, first, canvas[first:last].astype(np.float32))
+        rows = vote_rows(
+            ballots, _TAPER, canvas.shape, first, canvas[first:last].astype(np.float32)
+        )
         pulls = np.zeros_like(rows)
         for shift, near, far in (
             ((1, 0), np.s_[:, :-1], np.s_[:, 1:]),
@@ -72,13 +74,13 @@ def render(ballots: Sequence[Ballot], canvas: Array, unknown: Array, context: nk
             beside = np.empty_like(rows)
             beside[near] = rows[far]
             shifted = [ballot._replace(shift=shift) for ballot in ballots]
-            steps = vote_rows(shifted, TAPER, canvas.shape, first, beside)[near] - rows[far]
-            steps.clip(-LARGEST_STEP, LARGEST_STEP, out=steps)
+            steps = vote_rows(shifted, _TAPER, canvas.shape, first, beside)[near] - rows[far]
+            steps.clip(-_LARGEST_STEP, _LARGEST_STEP, out=steps)
             pulls[near] -= steps
             pulls[far] += steps
         voted[top:bottom], forces[top:bottom] = rows[inner], pulls[inner]
-        misfits[top:bottom] = (canvas[top:bottom] - rows[inner]).clip(-LARGEST_STEP, LARGEST_STEP)
+        misfits[top:bottom] = (canvas[top:bottom] - rows[inner]).clip(-_LARGEST_STEP, _LARGEST_STEP)
 
     in_bands(vote_band, canvas, context)
-    voted += membrane(misfits, unknown, context, forces, DECAY)
+    voted += membrane(misfits, unknown, context, forces, _DECAY)
     return voted

@@ -16,18 +16,23 @@ from nearkin.record import Record
 
 MOST_MATCHES = 1024
 MOST_PATCH_VALUES = 1 << 20
+_PIXELS_AT_ONCE = 1 << 18
 _FARTHEST = 1 << 29  # Beyond any image, and a sum of three still fits 32 bits.
 
 
 def whole_patches(mask: Array, patch_size: int) -> Array:
     """Return which patches lie wholly in a bool (H, W) mask, by their top-left corners."""
-    covered = 1
-    while covered < patch_size:
-        step = min(covered, patch_size - covered)
-        mask = mask[step:] & mask[:-step]
-        mask = mask[:, step:] & mask[:, :-step]
-        covered += step
-    return mask
+    whole = np.empty([max(side - patch_size + 1, 0) for side in mask.shape], bool)
+    rows = max(_PIXELS_AT_ONCE // (mask.shape[1] or 1), 4 * patch_size)
+    for top in range(0, len(whole), rows):
+        band, covered = mask[top : top + rows + patch_size - 1], 1
+        while covered < patch_size:
+            step = min(covered, patch_size - covered)
+            band = band[step:] & band[:-step]
+            band = band[:, step:] & band[:, :-step]
+            covered += step
+        whole[top : top + rows] = band
+    return whole
 
 
 def _with_channels(pixels: Array) -> Array:
