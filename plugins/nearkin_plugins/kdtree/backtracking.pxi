@@ -3,7 +3,7 @@
 
 cdef enum:
     MOST_LEVELS = 9
-    TOGETHER = 8  # queries that go down the cuts in step, so that their loads overlap
+    TOGETHER = 32  # queries that go down the cuts in step, so that their loads overlap
     WORK_PER_CALL = 1 << 26  # coordinates measured before Python gets a turn
 
 cdef struct Nodes:
@@ -52,7 +52,7 @@ cdef void _scan_leaf(Walk* walk, const real* query, int64_t leaf) noexcept nogil
     cdef real* held = <real*>walk.shortlist.distances
     cdef real* distances = held
     cdef uint32_t keys[LEAF_SIZE]
-    cdef uint64_t key, lanes
+    cdef uint64_t last, lanes
     walk.visited += size
     prefetch(rows)
     prefetch(rows + LEAF_SIZE // 2)
@@ -65,12 +65,10 @@ cdef void _scan_leaf(Walk* walk, const real* query, int64_t leaf) noexcept nogil
         _hold(&walk.shortlist, held, rows, &walk.top)
         return
     _make_keys(distances, LEAF_SIZE, LANE_BITS, 0, keys)
-    if walk.top.size < walk.top.k:  # The nearest goes first, and for k = 1 rules out the rest.
-        key = _next_key(keys, LEAF_SIZE, 0) & LANE_BITS
-        _offer(walk, distances[key], rows[key])
-        lanes = _within(keys, LEAF_SIZE, _last_key(<real>walk.top.bound)) & ~(<uint64_t>1 << key)
-    else:
-        lanes = _within(keys, LEAF_SIZE, _last_key(<real>walk.top.bound))
+    last = _last_key(<real>walk.top.bound)
+    if walk.top.k == 1 and walk.allowed == NULL:
+        last = min(last, _next_key(keys, LEAF_SIZE, 0) | LANE_BITS)
+    lanes = _within(keys, LEAF_SIZE, last)
     while lanes:
         _offer(walk, distances[lowest_bit(lanes)], rows[lowest_bit(lanes)])
         lanes &= lanes - 1
@@ -153,21 +151,25 @@ cdef inline void _answer(
 cdef void _locate(
     const Nodes* tree, const real* queries, int64_t count, int32_t* leaves
 ) noexcept nogil:
-    cdef const real* some[TOGETHER]
-    cdef int64_t nodes[TOGETHER]
-    cdef int64_t first = 0, node
-    cdef int i
-    while first < count:
-        for i in range(TOGETHER):
-            some[i] = queries + min(first + i, count - 1) * tree.dimension
+    # Volatile keeps compilers from packing the queries into a vector, which is three times slower.
+    cdef volatile int64_t nodes[TOGETHER]
+    cdef const int32_t* axes = tree.axes
+    cdef const double* cuts = tree.cuts
+    cdef int64_t dimension = tree.dimension, size, node, i
+    while count:
+        size = min(count, <int64_t>TOGETHER)
+        for i in range(size):
             nodes[i] = 1
         for _ in range(tree.depth):
-            for i in range(TOGETHER):
+            for i in range(size):
                 node = nodes[i]
-                nodes[i] = 2 * node + (some[i][tree.axes[node]] > tree.cuts[node])
-        for i in range(min(<int64_t>TOGETHER, count - first)):
-            leaves[first + i] = min(nodes[i] - (<int64_t>1 << tree.depth), tree.sizes[0] - 1)
-        first += TOGETHER
+                nodes[i] = 2 * node + (queries[i * dimension + axes[node]] > cuts[node])
+        for i in range(size):
+            node = nodes[i]
+            leaves[i] = min(node - (<int64_t>1 << tree.depth), tree.sizes[0] - 1)
+        queries += size * dimension
+        leaves += size
+        count -= size
 
 
 cdef inline void _fetch_leaf(const Nodes* tree, int64_t leaf, int64_t item_size) noexcept nogil:

@@ -2,7 +2,6 @@
 # value of the wanted rank is found by counting, and the rows are parted in their order. So each
 # node's rows stay rising, and repeated values cost nothing.
 
-from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -10,8 +9,9 @@ from libc.string cimport memcpy
 from nearkin.simd.buffers cimport any_data, f32_data, f64_data, i32_data
 from nearkin.simd.random cimport random_below, random_state
 from nearkin.simd.vector cimport (
-    LANES32, highest_f32, less_f32, load_f32, lowest_f32, max_f32, min_f32, select_f32, splat_f32,
-    splat_i32, store_f32, sum_i32, vf32, vi32
+    LANES32, bits_i32, equal_f32, highest_f32, less_f32, load_f32, load_i32, load_u8_i32,
+    lowest_f32, max_f32, min_f32, permute_i32, popcount, select_f32, splat_f32, splat_i32,
+    store_f32, store_i32, sum_i32, vf32, vi32
 )
 
 ctypedef fused value:
@@ -23,6 +23,8 @@ ctypedef fused value:
 cdef enum:
     FEWEST_SAMPLED = 12
     MOST_SAMPLED = 128
+    FEW_AXES = 4
+    PADDING = 32  # after each run of scratch values, for whole vectors
 
 cdef struct Tree:
     int32_t* rows
@@ -55,7 +57,16 @@ cdef void _measure_spreads(
     cdef const value* row
     cdef double* sums = tree.sums
     cdef double* spreads = tree.spreads
-    cdef double offset
+    cdef double offset, total, squares
+    if tree.dimension <= FEW_AXES:  # An axis at a time, with its sums in registers.
+        for axis in range(tree.dimension):
+            total = squares = 0
+            for i in range(1, sampled):
+                offset = <double>_row(tree, vectors, start + i * step)[axis] - <double>first[axis]
+                total += offset
+                squares += offset * offset
+            spreads[axis] = squares * sampled - total * total
+        return
     for axis in range(tree.dimension):
         sums[axis] = 0
         spreads[axis] = 0
@@ -121,6 +132,17 @@ cdef inline Sides _sides(const float* values, int64_t size, float pivot) noexcep
     return Sides(sum_i32(counts), highest_f32(under), lowest_f32(over))
 
 
+cdef inline void _extremes(float* values, int64_t size, float* low, float* high) noexcept nogil:
+    cdef vf32 least = splat_f32(values[0]), most = least
+    cdef int64_t at = 0
+    store_f32(values + size, least)
+    while at < size:
+        least = min_f32(least, load_f32(values + at))
+        most = max_f32(most, load_f32(values + at))
+        at += LANES32
+    low[0], high[0] = lowest_f32(least), highest_f32(most)
+
+
 cdef inline int32_t _ordinal(int32_t bits) noexcept nogil:
     """Turns the bits of floats into integers in the same order, and back."""
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
@@ -137,9 +159,9 @@ cdef inline float _halfway_in_bits(float low, float high) noexcept nogil:
 
 cdef inline float _select(float* values, int64_t size, int64_t rank, int64_t* ties) noexcept nogil:
     """Return the value of a rank, and set how many of its equals come before that rank."""
+    cdef float low, high, pivot
+    _extremes(values, size, &low, &high)
     store_f32(values + size, splat_f32(INFINITY))
-    cdef float low = _sides(values, size, -FLT_MAX).lowest_above, pivot
-    cdef float high = _sides(values, size, INFINITY).highest_below
     cdef int64_t below = 0, up_to = size, guesses = 0
     cdef Sides sides
     while low < high and below < rank:
@@ -158,21 +180,59 @@ cdef inline float _select(float* values, int64_t size, int64_t rank, int64_t* ti
     return low
 
 
+# For each mask of eight lanes, the numbers of those that are set. The last is padding.
+cdef uint8_t _set_lanes[257][8]
+
+
+cdef void _list_set_lanes() noexcept nogil:
+    cdef int mask, lane
+    for mask in range(256):
+        for lane in range(8):
+            if mask >> lane & 1:
+                _set_lanes[mask][popcount(mask & ((1 << lane) - 1))] = lane
+
+
+_list_set_lanes()
+
+
+cdef inline int32_t* _append(int32_t* end, vi32 rows, uint64_t mask) noexcept nogil:
+    """Store the lanes that a mask of eight picks, and a vector's worth of junk after them."""
+    store_i32(end, permute_i32(rows, load_u8_i32(&_set_lanes[0][0] + 8 * mask)))
+    return end + popcount(mask)
+
+
+cdef inline uint64_t _lowest_bits(uint64_t bits, int64_t count) noexcept nogil:
+    cdef uint64_t rest = bits
+    for _ in range(count):
+        rest &= rest - 1
+    return bits ^ rest
+
+
 cdef inline void _part(
     int32_t* rows, const float* values, int64_t size, float cut, int64_t ties, int32_t* spare
 ) noexcept nogil:
-    """Move to the front the rows below the cut and the first `ties` on it, without branches."""
-    cdef int64_t at = 0, left = 0
-    while ties > 0:
-        rows[left] = spare[at - left] = rows[at]
-        left += cut >= values[at]
-        ties -= (cut >= values[at]) - (cut > values[at])
-        at += 1
+    """Move to the front the rows below the cut and the first `ties` on it, keeping their order."""
+    cdef int32_t* left = spare
+    cdef int32_t* right = spare + size + PADDING
+    cdef int64_t step = min(<int64_t>LANES32, 8), at = 0
+    cdef uint64_t every, below, equal
+    cdef vi32 some
+    cdef int32_t last_rows[PADDING]  # a copy, so that no vector is read past the end
+    cdef int64_t tail = max(size - LANES32, 0)
+    memcpy(last_rows, rows + tail, 4 * (size - tail))
     while at < size:
-        rows[left] = spare[at - left] = rows[at]
-        left += cut > values[at]
-        at += 1
-    memcpy(rows + left, spare, 4 * (size - left))
+        every = (1 << min(step, size - at)) - 1
+        below = bits_i32(less_f32(load_f32(values + at), splat_f32(cut))) & every
+        equal = bits_i32(equal_f32(load_f32(values + at), splat_f32(cut))) & every if ties else 0
+        if popcount(equal) > ties:
+            equal = _lowest_bits(equal, ties)
+        ties -= popcount(equal)
+        some = load_i32(rows + at if at < tail else last_rows + (at - tail))
+        left = _append(left, some, below | equal)
+        right = _append(right, some, every ^ (below | equal))
+        at += step
+    memcpy(rows, spare, 4 * (left - spare))
+    memcpy(rows + (left - spare), spare + size + PADDING, 4 * (size - (left - spare)))
 
 
 cdef inline int64_t _boundary(Tree* tree, int64_t leaf) noexcept nogil:

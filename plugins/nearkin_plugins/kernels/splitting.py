@@ -62,7 +62,7 @@ def split(
 
     def cut(node: int, last_level: int) -> None:
         room = min(len(rows), span >> (node.bit_length() - 1)) + 32
-        scratch = np.empty(room, "f4"), np.empty(room, "i4"), np.empty(2 * vectors.shape[1])
+        scratch = np.empty(room, "f4"), np.empty(2 * room, "i4"), np.empty(2 * vectors.shape[1])
         _splitting.split(*tree, node, last_level, *scratch)
 
     with context.pool():

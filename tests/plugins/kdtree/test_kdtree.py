@@ -123,3 +123,19 @@ def test_the_example_pipeline_runs(tmp_path):
     pipeline.run(cloud=tmp_path / "cloud.npy").write(tmp_path)
     np.testing.assert_array_equal(np.load(tmp_path / "neighbors.npy"), oracle(points, points, 8)[1])
     assert 32 <= np.load(tmp_path / "visits.npy").mean() < 200
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dimension", [3, 14])
+def test_batches_and_single_queries_match_the_oracle_at_each_k(level, dtype, dimension):
+    points, queries = np.split(np.random.default_rng(8).random((4200, dimension), dtype), [4000])
+    distances, rows = oracle(points, queries, 25)
+    index = tree(points)
+    for k in (2, 10, 24, 25):
+        found = index.search(queries, k)
+        np.testing.assert_allclose(found.distances, distances[:, :k], rtol=1e-6)
+        assert np.mean(found.indices == rows[:, :k]) > 0.999
+        np.testing.assert_array_equal(index.search(queries[9], k).indices[0], found.indices[9])
+    repeated = index.search(np.repeat(queries, 3, axis=0), 2, max_distance=distances[0, 0] * 1.001)
+    wanted = np.where(distances[:, :2] <= distances[0, 0] * 1.001, rows[:, :2], -1)
+    np.testing.assert_array_equal(repeated.indices[::3], wanted)
