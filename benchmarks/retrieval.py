@@ -12,12 +12,11 @@ def ns_score(ranked, queries=None):
 
 
 def opencv_features(path):
-    """Return RootSIFT descriptors, with each keypoint's angle in degrees and size."""
+    """Return a photo's RootSIFT descriptors."""
     import cv2
 
-    keypoints, found = cv2.SIFT_create().detectAndCompute(cv2.imread(str(path), 0), None)
-    poses = np.array([(k.angle, k.size) for k in keypoints], np.float32)
-    return np.sqrt(found / found.sum(axis=1, keepdims=True)), poses
+    _, found = cv2.SIFT_create().detectAndCompute(cv2.imread(str(path), 0), None)
+    return np.sqrt(found / found.sum(axis=1, keepdims=True))
 
 
 def faiss_words(descriptors, words=WORDS, sample=48):
@@ -25,7 +24,7 @@ def faiss_words(descriptors, words=WORDS, sample=48):
     import faiss
 
     kmeans = faiss.Kmeans(
-        128, words, niter=10, max_points_per_centroid=sample, min_points_per_centroid=1
+        128, words, niter=4, max_points_per_centroid=sample, min_points_per_centroid=1
     )
     kmeans.train(descriptors)
     return kmeans.index
@@ -41,12 +40,11 @@ class Asmk:
         book.centroids = words.reconstruct_n()
         self.words, self.kernel = words, kernel.ASMKKernel(book, binary=True)
         self.lists = inverted_file.IVF.initialize_empty(codebook_size=words.ntotal, use_idf=False)
-        for photo, (descriptors, _) in enumerate(features):
+        for photo, descriptors in enumerate(features):
             codes, own = self.kernel.aggregate_image(descriptors, words.search(descriptors, 1)[1])
             self.lists.add(codes, own, np.full(len(own), photo))
 
-    def search(self, features, nearest=1, threshold=0.0):
-        descriptors = features[0]
+    def search(self, descriptors, nearest=1, threshold=0.1875):
         query = self.kernel.aggregate_image(descriptors, self.words.search(descriptors, nearest)[1])
         return asmk_ranking(self.lists, self.kernel, *query, threshold)
 
@@ -64,11 +62,11 @@ class HammingEmbedding:
     def __init__(self, words, features):
         self.words, self.count = words, len(features)
         self.axes = np.linalg.qr(np.random.default_rng(0).normal(size=(128, 64)))[0].astype("f4")
-        descriptors = np.concatenate([each for each, _ in features])
+        descriptors = np.concatenate(features)
         assigned = words.search(descriptors, 1)[1][:, 0]
         order = np.argsort(assigned, kind="stable")
         self.starts = np.searchsorted(assigned[order], np.arange(words.ntotal + 1))
-        self.photos = np.arange(self.count).repeat([len(each) for each, _ in features])[order]
+        self.photos = np.arange(self.count).repeat(list(map(len, features)))[order]
         rotated = (descriptors @ self.axes)[order]
         self.medians, self.idf = np.zeros((words.ntotal, 64), "f4"), np.zeros(words.ntotal)
         for word in np.unique(assigned):
@@ -81,9 +79,9 @@ class HammingEmbedding:
     def _codes(self, rotated, words):
         return np.packbits(rotated > self.medians[words], axis=1).view(np.uint64)[:, 0]
 
-    def search(self, features, nearest=1, threshold=22):
-        words = self.words.search(features[0], nearest)[1].ravel()
-        codes = self._codes((features[0] @ self.axes).repeat(nearest, axis=0), words)
+    def search(self, descriptors, nearest=1, threshold=22):
+        words = self.words.search(descriptors, nearest)[1].ravel()
+        codes = self._codes((descriptors @ self.axes).repeat(nearest, axis=0), words)
         lengths = self.starts[words + 1] - self.starts[words]
         own = np.arange(len(words)).repeat(lengths)
         rows = np.arange(len(own)) + (self.starts[words] - lengths.cumsum() + lengths)[own]

@@ -33,6 +33,7 @@ def _views(form: str, view: int) -> list[Features]:
     for _ in range(_SCENES):
         things = fixed.normal(size=(_THINGS, columns)).repeat(_KEYPOINTS // _THINGS, axis=0)
         values = things + fixed.normal(0, 0.5, things.shape) + own.normal(0, 0.05, things.shape)
+        descriptors: Array
         if form == "bits":
             descriptors = np.packbits(values > 0, axis=1)
         else:

@@ -18,7 +18,7 @@ from nearkin_plugins.kernels.histograms import Kernel
 @contextlib.contextmanager
 def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.showwarning = lambda text, *_, **__: message(str(text))  # type: ignore[assignment]
+        warnings.showwarning = lambda text, *_, **__: message(str(text))
         yield
 
 

@@ -100,7 +100,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return nk.Context.of(context, self.seed, self.threads, self.progress)
 
     def _checked(self) -> dict[str, Any]:
-        """Return the parameters as plain data. A fitted model keeps these, whatever is set later."""
+        """Return the parameters as plain data. A fitted model keeps those it had."""
         settings = {
             "kernel": convert(self.kernel, Kernel, "kernel"),
             "C": convert(self.C, float, "C"),
@@ -225,7 +225,7 @@ def _vectors(
 def _solve(
     vectors: Array, targets: Array, settings: dict[str, Any], context: nk.Context
 ) -> tuple[Array, Array]:
-    """Return the (n, machines) dual coefficients and the intercepts of one class against the rest."""
+    """Return the (n, machines) dual coefficients and intercepts, each class against the rest."""
     alike = gram(vectors, vectors, settings["kernel"], context).astype(np.float64)
 
     def one_class(target: int) -> tuple[Array, float]:

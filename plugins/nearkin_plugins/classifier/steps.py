@@ -1,5 +1,6 @@
 """The classifier on folders, where a file that cannot be read costs only itself."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,7 +65,7 @@ def classify_photos(
 ) -> dict[str, object]:
     """Return the label of each photo, by path. A folder stands for the photos in it."""
     context, paths = nk.Context.of(context), []
-    for given in map(Path, photos if isinstance(photos, list | tuple) else [photos]):  # type: ignore[list-item]
+    for given in map(Path, [photos] if isinstance(photos, str | os.PathLike) else photos):
         paths += [given / n for n in list_folder(given).photos] if given.is_dir() else [given]
     paths = _readable(paths, context)
     return dict(zip(map(str, paths), classifier.predict(paths, context=context).tolist()))

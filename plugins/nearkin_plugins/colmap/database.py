@@ -51,7 +51,7 @@ def _write_views(
     pycolmap: Any, db: Any, views: Sequence[View], cameras: Sequence[Camera], context: nk.Context
 ) -> None:
     """Give view i the id i + 1, and each camera a rig of its own."""
-    sensors = {}
+    sensors: dict[int, tuple[int, int]] = {}
     for camera in cameras:
         width, height = camera.size
         own = pycolmap.Camera(

@@ -171,7 +171,9 @@ def verify_pairs(
         sides = views[pair.a], views[pair.b]
         a, b = (view.features.points[rows] for view, rows in zip(sides, pair.matches.T))
         usual: dict[str, Any] = {"threshold": _THRESHOLD * max(view.zoom for view in sides)}
-        own = usual | {"iterations": _ITERATIONS} if name in ("auto", "poselib") else {}
+        own: dict[str, Any] = {}
+        if name in ("auto", "poselib"):
+            own = {**usual, "iterations": _ITERATIONS}
         found = nk.verify(a, b, method=name, context=context, **own | options)
         if len(found) < _FEWEST_INLIERS:
             return pair

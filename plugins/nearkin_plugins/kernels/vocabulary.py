@@ -6,6 +6,7 @@ the cosine get length 1. Bytes stay bytes, centroids included, since they are th
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +23,7 @@ _FEWEST_PER_WORD = 24
 _MANY_PHOTOS = 100
 _WORDS_PER_ROOT = 8
 _TRAINED_PER_WORD = 48
+_ROUNDS = 4  # More lower the error of k-means, but find no more photos.
 
 
 def euclidean(features: nk.Features) -> Array:
@@ -105,7 +107,8 @@ class Vocabulary:
         if len(problem.samples) < _MANY_PHOTOS and len(rows) >= 2 * count:
             # Else a word may be the exact mean of one photo's descriptors, whose residuals cancel.
             rows = rows[np.random.default_rng(context.seed).permutation(len(rows))[::2]]
-        found = nk.kmeans(rows, count, sample=_TRAINED_PER_WORD, context=context).centroids
+        effort: dict[str, Any] = {"sample": _TRAINED_PER_WORD, "iterations": _ROUNDS}
+        found = nk.kmeans(rows, count, context=context, **effort).centroids
         centroids = np.rint(found).astype(np.uint8) if rows.dtype == np.uint8 else found
         return cls(centroids, columns_of(problem), index)
 

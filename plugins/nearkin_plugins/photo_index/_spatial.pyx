@@ -134,4 +134,6 @@ def count_inliers(matches, starts, tolerances, inliers, counts):
     with nogil:
         for at in range(lists):
             size = first[at + 1] - first[at]
-            totals[at] = verify(rows + first[at], size, limits[at], marks + first[at]) if size else 0
+            totals[at] = 0
+            if size:
+                totals[at] = verify(rows + first[at], size, limits[at], marks + first[at])

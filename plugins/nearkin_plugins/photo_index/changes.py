@@ -60,6 +60,11 @@ def as_paths(photos: PathLike | Iterable[PathLike]) -> list[Path]:
     return paths
 
 
+def is_one_folder(paths: Sequence[Path]) -> bool:
+    """Return whether an index of these paths would follow a folder."""
+    return len(paths) == 1 and paths[0].is_dir()
+
+
 def name_of(path: Path, root: Path) -> str:
     """Return the name of an absolute path, which may reach the root by way of a link."""
     if not path.is_relative_to(root):

@@ -75,7 +75,7 @@ def index(
     max_features
         The keypoints kept of each photo; by default 1000.
     rerank
-        Whether to keep keypoints for re-ranking, as is the default. They are two thirds of the size.
+        Whether to keep keypoints for re-ranking, as is the default. They triple the size.
     scheduler
         The address of a Dask scheduler, whose workers read the photos.
     """

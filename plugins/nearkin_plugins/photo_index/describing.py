@@ -30,6 +30,8 @@ Embed: TypeAlias = Callable[[Array], ArrayLike]
 BYTES, MODIFIED, DIGEST, WIDTH, HEIGHT, FACTS = 0, 1, slice(2, 4), 4, 5, 6
 THUMBNAIL = (16, 16, 3)
 
+# A larger photo has enough keypoints without the finest octave, which is most of the work.
+_LARGEST_UPSAMPLED = 800
 _READ_AT_ONCE = 1 << 20
 # Each task carries the encoder, so it has several photos, and only so many tasks wait at once.
 _PHOTOS_IN_TASK = 16
@@ -87,7 +89,10 @@ class Reader:
         """Return the strongest features, or the embedding as a single one."""
         if self.extractor is None:
             return self._embedded(photo)
-        found = photo.features(self.extractor, context)
+        extractor = self.extractor
+        if extractor["method"] == "sift":
+            extractor = {"upsample": max(photo.pixels.shape) < _LARGEST_UPSAMPLED, **extractor}
+        found = photo.features(extractor, context)
         most = self.extractor.get("max_features") or self.max_features
         if len(found) <= most or found.scores is None:
             return found

@@ -180,7 +180,8 @@ def _groups(
         except (nk.InputError, OSError):  # A file that cannot be read now is no one's duplicate.
             return False
 
-    groups, taken = [], set()
+    groups = []
+    taken: set[int] = set()
     with context.task(label, len(photos)) as task, context.pool():
         for head in range(len(photos)):
             task.advance()

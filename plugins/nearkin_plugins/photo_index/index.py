@@ -111,13 +111,13 @@ class PhotoIndex:
             raise nk.InputError(f"{os.fspath(photos)} does not exist")
         if not paths:
             raise nk.InputError("photos is empty; wanted a folder, or the paths of photos")
-        follows = len(paths) == 1 and paths[0].is_dir()
+        follows = changes.is_one_folder(paths)
         root = Path(os.path.commonpath([p if p.is_dir() else p.parent for p in paths]))
         if out is not None:
             folder.check_writable(_place(out))
             if not convert(overwrite, bool, "overwrite") and (_place(out) / MANIFEST).exists():
                 index: Self = nk.load(out)
-                settings.require_same(index._state, root if follows else None, out)
+                settings.require_same(index._state, paths, out)
                 if embed is not None:
                     index.embed = embed
                 index._refresh(index._state, paths, follows, False, out, work)
@@ -187,8 +187,11 @@ class PhotoIndex:
     ) -> Changes:
         """Add photos, or folders of them. One already in the index is read only if it changed."""
         work = Work(nk.Context.of(context, seed, threads, progress), executor)
+        paths = changes.as_paths(photos)
+        if missing := [path for path in paths if not os.path.lexists(path)]:
+            raise nk.InputError(f"{missing[0]} does not exist")
         with self._writing:
-            return self._refresh(self._state, changes.as_paths(photos), False, False, out, work)
+            return self._refresh(self._state, paths, False, False, out, work)
 
     def remove(self, photos: Paths, *, context: nk.Context | None = None) -> None:
         """Take photos out of the index, by path or by name. If one is not in it, none is removed.

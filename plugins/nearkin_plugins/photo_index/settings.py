@@ -1,7 +1,7 @@
 """The checked arguments of a build. None stands for one that the caller left out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from nearkin.io.files import PathLike
 from nearkin.kinds.encoders import plain_choice
 from nearkin.options import convert
 from nearkin_plugins.kernels.reduced import fixed_extractor
+from nearkin_plugins.photo_index.changes import is_one_folder, names_in
 from nearkin_plugins.photo_index.describing import Embed, Reader
 from nearkin_plugins.photo_index.segments import State
 
@@ -35,6 +36,14 @@ def _as_encoder(vocabulary: nk.Encoder | PathLike) -> nk.Encoder:
     if not isinstance(found, nk.Encoder):
         raise nk.InputError(f"vocabulary is {found!r:.60}; wanted an encoder or a photo index")
     return found
+
+
+def _is_of(state: State, paths: Sequence[Path]) -> bool:
+    """Return whether an index is of this one folder, or of all or some of this list."""
+    if state.follows_root or is_one_folder(paths):
+        is_root = os.path.realpath(paths[0]) == os.path.realpath(state.root)
+        return state.follows_root and is_one_folder(paths) and is_root
+    return {name for name, *_ in state} <= set(names_in(paths, state.root)[0])
 
 
 @attrs.frozen(eq=False)
@@ -79,7 +88,13 @@ class Settings:
         )
 
     def _extractor(self, most: int) -> Mapping[str, Any] | None:
-        return fixed_extractor(self.extractor, most) if self.embed is None else None
+        if self.embed is not None:
+            return None
+        fixed = fixed_extractor(self.extractor, most)
+        given = dispatch.split("extractors", self.extractor, {})[1]
+        if fixed["method"] == "sift" and "upsample" not in given:
+            del fixed["upsample"]  # The reader decides, photo by photo.
+        return fixed
 
     def for_learning(self) -> tuple[Reader, nk.Choice | nk.Encoder, bool]:
         """Return the reader, the encoder, and whether to re-rank, with the defaults filled in."""
@@ -94,16 +109,14 @@ class Settings:
                 array.tobytes() == ours[name].tobytes() for name, array in encoder.arrays.items()
             )
         methods = dispatch.candidates("encoders", self.encoder)
-        return self.encoder == "auto" or encoder.choice in map(plain_choice, methods)
+        return self.encoder == "auto" or any(plain_choice(m) == encoder.choice for m in methods)
 
-    def require_same(self, state: State, root: Path | None, out: PathLike) -> None:
-        """Raise an error unless an index is of this root, or list, and of the settings given."""
+    def require_same(self, state: State, paths: Sequence[Path], out: PathLike) -> None:
+        """Raise an error unless an index is of these photos, and of the settings given."""
         model, reader = state.model, state.model.reader
         is_given = self.extractor != "auto" or self.embed is not None
         agrees = {
-            "photos": os.path.realpath(root) == os.path.realpath(state.root) and state.follows_root
-            if root
-            else not state.follows_root,
+            "photos": _is_of(state, paths),
             "extractor": not is_given or self._extractor(reader.max_features) == reader.extractor,
             "encoder": self._is_encoder(model.encoder),
             "max_size": self.max_size in (None, reader.max_size),

@@ -40,7 +40,7 @@ class Sketch(NamedTuple):
     def points(self, chosen: Array) -> Array:
         """Return the float32 (x, y) of some rows, in the original's pixels."""
         shares = self.rows[chosen, _PLACE].view("<u2") / np.float32(_PLACES)
-        return shares * np.array(self.size, np.float32) - np.float32(0.5)
+        return np.asarray(shares * np.array(self.size, np.float32) - np.float32(0.5))
 
 
 @attrs.frozen(eq=False)
@@ -81,12 +81,12 @@ class Sketcher:
         if self.projection is not None:
             values = np.nan_to_num(self.projection.of_checked(euclidean(features)))
             codes = (values + np.float32(128.5)).clip(0, 255).astype(np.uint8)
-        shares = ((features.points + 0.5) / features.image_size).clip(0, 1)
+        shares = ((features.points + 0.5) / np.array(features.image_size)).clip(0, 1)
         places = np.rint(shares * _PLACES).astype("<u2").view(np.uint8)
         return np.hstack([places, poses.poses_of(features), codes])
 
     def match(self, query: Sketch, others: Sequence[Sketch], context: nk.Context) -> list[Array]:
-        """Return, for each other photo, the (m, 2) rows of the query and of it that one map fits."""
+        """Return, for each other photo, the inliers: (m, 2) rows of the query and of it."""
         rows = np.concatenate([query.rows[:0], *(other.rows for other in others)])
         if len(query.rows) < FEWEST_INLIERS or not len(rows):
             return [np.empty((0, 2), np.int64)] * len(others)

@@ -12,7 +12,7 @@ from nearkin_plugins.pyramid import Pyramid
 
 
 class PyramidEncoder(nk.Encoder):
-    """Gives a ``"vector"`` that sums to 1: level by level, coarsest first, then by row and column."""
+    """Gives a ``"vector"`` that sums to 1: by level, coarsest first, then by row and column."""
 
     def __init__(self, vocabulary: Vocabulary, levels: int) -> None:
         super().__init__({"words": vocabulary.centroids})

@@ -4,12 +4,14 @@ Each word's sum gets length 1 (Arandjelović and Zisserman 2013). The vector is 
 whitened by PCA (Jégou and Chum 2012), if there are enough photos to learn that from.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import attrs
 from attrs.validators import ge, le, optional
 
 import nearkin as nk
+
+_AXES: Any = optional([ge(1), le(4096)])
 
 
 @attrs.frozen
@@ -32,7 +34,7 @@ class Vlad:
     """
 
     words: int = attrs.field(default=64, validator=[ge(1), le(4096)])
-    dimension: int | None = attrs.field(default=256, validator=optional([ge(1), le(4096)]))
+    dimension: int | None = attrs.field(default=256, validator=_AXES)
     whiten: bool = True
     power: float = attrs.field(default=0.5, validator=[ge(0.01), le(1)])
     index: Annotated[nk.Choice, nk.Role("index_builders")] = "auto"

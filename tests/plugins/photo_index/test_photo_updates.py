@@ -92,6 +92,8 @@ def test_remove_takes_all_or_nothing_and_deletes_no_file(own):
     index = nk.load(own / "index")
     with pytest.raises(nk.InputError, match=r"other\.png is not in the index"):
         index.remove(["camera.png", "other.png"])
+    with pytest.raises(nk.InputError, match="does not exist"):
+        index.add(own / "typo.png")
     assert len(index) == 5
     index.remove(index.paths)
     index.save(own / "index")
@@ -199,6 +201,11 @@ def test_nothing_else_is_overwritten_unasked(own, library):
     ]:
         with pytest.raises(nk.InputError, match=f"differs in {what}"):
             nk.PhotoIndex.build(photos / "photos", out=own / "index", **settings)
+    paths = nk.load(own / "index").paths
+    nk.PhotoIndex.build(paths[:2], out=own / "list")
+    with pytest.raises(nk.InputError, match="differs in photos"):
+        nk.PhotoIndex.build(paths[1:], out=own / "list")
+    assert len(nk.PhotoIndex.build(paths, out=own / "list").changes.added) == 3
     (own / "index" / "notes.nk").write_text("mine")
     nk.PhotoIndex.build(own / "photos", out=own / "index", encoder="bof", overwrite=True)
     assert nk.load(own / "index").encoder.method == "bof"
