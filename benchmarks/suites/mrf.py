@@ -8,6 +8,8 @@ Fast and dense messages run on complete graphs in which a random tenth of the pa
 compatible, with costs from 0 to 1; other pairs cost 1, or infinity under hard truncation. Both are
 vectorised, in float64, and stop by themselves. The dense GBP product is also blocked for registers.
 Memory is the peak that a call allocates: for dense messages, that includes the tables.
+GBP's gain is limited by reading and writing its L x L tables, which both forms must do, and under
+dual updates by flat beliefs, which leave few labels that a bound can rule out.
 
 The optima of `uai` were proved by toulbar2, and the times include reading the files. Marginals are
 compared with the exact ones by the mean over ten models of the largest error.
