@@ -1,5 +1,7 @@
 """Products with a graph matching problem's affinity matrix, most without building it."""
 
+from typing import Any
+
 import attrs
 
 import nearkin as nk
@@ -23,7 +25,7 @@ class Factored:
     )
 
 
-def _method(name: str, summary: str, **fields: type) -> nk.Method:
+def _method(name: str, summary: str, **fields: Any) -> nk.Method:
     code = f"{_CODE}.{name}"
     return nk.Method(
         name,

@@ -13,7 +13,7 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.kinds.graphs import EdgeKernel, Product
 from nearkin_plugins.annealing import Anneal
-from nearkin_plugins.annealing.model import Model, model_of
+from nearkin_plugins.annealing.model import Form, Model, model_of
 from nearkin_plugins.annealing.runs import Outcome, Plan, run
 from nearkin_plugins.kernels.outliers import without_outliers
 
@@ -21,7 +21,9 @@ _POPULATION = 12
 _BROOD = 4  # runs that are planned together, and so can be made in parallel
 _OPENING = 0.15  # the share of the work that goes to fresh starts alone
 _FRESH = 0.15  # the share of the later runs that start afresh
+_GREEDY = 0.6  # the share of the fresh starts that are only grown: heat can melt a small true part
 _HEAT, _REHEAT = 0.4, 0.2
+_COOLEST = 0.1  # A bred run has between this share of that heat and all of it.
 _SWEEPS = 0.05, 0.6  # the range of a run's visits to each node, over the number of nodes
 _FEWEST_VISITS = 1000
 _KEEP = 0.4  # the share of its other matches that the first parent passes on
@@ -33,10 +35,13 @@ _TIE = 1e-5
 
 
 def _budget(problem: nk.GraphProblem, model: Model) -> float:
+    """Return the work to do: about 10 ms for 30 nodes, and never much over half a second."""
     nodes = math.sqrt(problem.n_a * problem.n_b)
     if isinstance(problem.pairwise, Product):
         return min(6e6 * (nodes / 20) ** 2, _MOST_WORK)
-    work = 7e6 * (nodes / 30) ** 2.1 * max(1, model.column_work / 60) ** 0.7
+    work = 7.5e6 * (nodes / 30) ** 2.1
+    if model.form != Form.SPARSE and nodes >= 25:  # Each move costs more.
+        work *= min(max(model.column_work / 40, 1), 6)
     if isinstance(kernel := problem.pairwise, EdgeKernel):
         # A small graph hidden in a larger one takes more runs to find than its size suggests.
         work = max(work, min(200 * len(kernel.a.ends) * len(kernel.b.ends), 6e6))
@@ -72,16 +77,19 @@ class _Population:
         visits = min(visits, self.budget / (16 * (model.visit_work + model.column_work / 2)))
         visits = int(max(visits, _FEWEST_VISITS))
         if self.work < _OPENING * self.budget or len(self.members) < 2 or chance() < _FRESH:
-            return Plan(self.runs, None, visits, _HEAT, self.temperature)
+            annealed = model.form == Form.PRODUCT or chance() >= _GREEDY
+            return Plan(self.runs, None, visits if annealed else 0, _HEAT, self.temperature)
         first, second = (member.targets for member in self.random.sample(self.members, 2))
         luck = np.frombuffer(self.random.randbytes(model.n_a), np.uint8)
         kept = np.where((first == second) | (luck < 256 * _KEEP), first, -1)
-        return Plan(self.runs, kept, visits, _REHEAT, self.temperature)
+        cool = _COOLEST ** chance()
+        return Plan(self.runs, kept, visits, _REHEAT * cool, self.temperature * cool**0.3)
 
     def admit(self, plan: Plan, outcome: Outcome) -> None:
         """Count a run, and keep its assignment if that is new and among the best."""
         self.work += outcome.work + _RUN_WORK
-        self.temperature = outcome.temperature
+        if plan.visits and plan.kept is None:
+            self.temperature = outcome.temperature
         margin = _TIE * abs(outcome.score)
         lead = outcome.score - self.members[0].score if self.members else math.inf
         if lead >= -margin:

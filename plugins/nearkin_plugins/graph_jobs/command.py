@@ -65,7 +65,12 @@ def match_graphs(
         Seconds after which the matcher gives its best so far.
     """
     refuse_overwriting(out or [], filter(None, (a, b)))
-    flags = {"edges": edges, "neighbors": neighbors, "scale": scale, "angles": angles}
+    flags: dict[str, Any] = {
+        "edges": edges,
+        "neighbors": neighbors,
+        "scale": scale,
+        "angles": angles,
+    }
     flags |= {"outliers": outliers}
     given = {name: value for name, value in {**flags, "pair": pair}.items() if value is not None}
     if b is None:

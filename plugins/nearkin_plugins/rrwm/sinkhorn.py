@@ -85,4 +85,4 @@ class ListBalancer:
                 or context.expired
             ):
                 break
-        return entries[0, self.places]
+        return np.asarray(entries[0, self.places])

@@ -1,5 +1,7 @@
 """Verifiers for maps from points to points: rigid, similarity, affine, and locally affine."""
 
+from typing import Any
+
 import attrs
 from attrs.validators import ge, gt, le, lt, optional
 
@@ -7,7 +9,7 @@ import nearkin as nk
 
 MODELS = ("rigid", "similarity", "affine")
 
-_THRESHOLD = optional([gt(0), lt(1e100)])
+_THRESHOLD: Any = optional([gt(0), lt(1e100)])
 
 
 @attrs.frozen

@@ -33,7 +33,7 @@ def _networkx_edges(graph: Any, name: str, attribute: str) -> tuple[int, Array, 
 
 
 def _adjacency_edges(graph: Any, name: str) -> tuple[int, Array, Array]:
-    matrix = graph.tocoo() if is_sparse(graph) else as_numbers(graph, name)
+    matrix: Any = graph.tocoo() if is_sparse(graph) else as_numbers(graph, name)
     if matrix.ndim not in (2, 3) or matrix.shape[0] != matrix.shape[1] or 0 in matrix.shape[2:]:
         raise InputError(f"{name} has shape {matrix.shape}; wanted (n, n) or (n, n, channels)")
     if is_sparse(matrix):

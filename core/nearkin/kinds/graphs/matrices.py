@@ -11,6 +11,7 @@ from nearkin.kinds.graphs.candidates import is_sparse
 from nearkin.kinds.graphs.terms import DenseMatrix, Product, SparseMatrix
 
 _BLOCK = 256
+_SPARSEST_DENSE = 16
 _MOST_FILLED_IN = 1 << 20
 _HARD = 1e6  # A cost this large, and far above all others, is a constraint.
 
@@ -53,6 +54,9 @@ def from_matrix(
     given = _floats(matrix, "matrix")
     require_memory(3 * given.nbytes, "a symmetric copy of matrix")
     given = given if order is None else given[np.ix_(order, order)]
+    if _SPARSEST_DENSE * np.count_nonzero(present := given != 0) < given.size:
+        places = np.flatnonzero(present)
+        return from_entries(pairs, *np.divmod(places, count), given.ravel()[places])
     values = np.empty_like(given)
     a, b = np.ascontiguousarray(pairs.T)
     for row in range(0, count, _BLOCK):  # Blocks keep the transposed reads in the cache.
@@ -76,9 +80,7 @@ def penalty_cap(unary: Array, values: Array, sign: int, matches: int) -> float |
         wanted = "-inf" if sign > 0 else "inf"
         raise InputError(f"matrix has an infinite reward; only {wanted}, which forbids, has a use")
     if max(ends) > float(np.finfo(values.dtype).max) / 1e6:
-        raise InputError(
-            f"matrix has a reward of {max(ends):g}, whose sums overflow; scale it down"
-        )
+        raise InputError(f"matrix has a reward of {max(ends):g}, too large to sum; scale it down")
     if -min(ends) < _HARD:
         return None
     magnitudes = [np.abs(v[sign * v > -_HARD]).max(initial=0) for v in (unary, values)]
