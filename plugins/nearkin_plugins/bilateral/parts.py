@@ -19,32 +19,28 @@ from nearkin_plugins.kernels.crowding import census
 from nearkin_plugins.kernels.pyramid import resize
 
 Box = tuple[slice, ...]
+Part = tuple[Array, Array]  # the rows of some points, and which of them lie inside the margin
 
 MARGIN = 3.5  # sigmas
-_MOST_VERTICES = 4e6
+_MOST_VERTICES = 3e6
 _MOST_BYTES = 6e8  # for the points of one part
+_ROWS_AT_ONCE = 1 << 20
 _SAMPLE = 1 << 18
 _CELL = 2.0  # sigmas
 _VERTICES_PER_CELL = 4
 _SHORTEST_SPLIT = 24.0  # sigmas; below this, margins would be most of the work
 
 
-def _points_fit(count: int, dimension: int, pixel_bytes: int) -> bool:
-    """A point takes room for its simplex, and for copies of its values."""
-    return count * (4 * (dimension + 1) + 4 * pixel_bytes) <= _MOST_BYTES
-
-
 def _is_small(count: int, extents: Array, pixel_bytes: int) -> bool:
     """Judge by the vertices that points could touch, whatever their colours."""
     cells = math.prod(min(extent + 2, 1e9) for extent in extents.tolist())
     vertices = min(5 * count, cells / 3)
-    return _points_fit(count, len(extents), pixel_bytes) and vertices <= _MOST_VERTICES
+    point_bytes = 4 * (len(extents) + 1) + 4 * pixel_bytes  # its simplex, and copies of its values
+    return count * point_bytes <= _MOST_BYTES and vertices <= _MOST_VERTICES
 
 
-def _proves_small(points: Positions, pixel_bytes: int) -> bool:
+def _has_few_vertices(points: Positions) -> bool:
     """Judge by a sample. Those alone in their cell tell how many cells the rest would add."""
-    if not _points_fit(len(points), points.dimension, pixel_bytes):
-        return False
     count = min(len(points), _SAMPLE)
     occupied, alone = census(points, count, _CELL)
     return _VERTICES_PER_CELL * (occupied + alone * (len(points) / count - 1)) <= _MOST_VERTICES
@@ -86,7 +82,13 @@ class Parts:
         for box, is_small in self._boxes(whole, colours):
             if self.samples is not self.guide:
                 self._upsample(box)
-            elif is_small or colours.max() < _SHORTEST_SPLIT:
+            elif (
+                is_small
+                or colours.max() < _SHORTEST_SPLIT
+                or _has_few_vertices(
+                    self._positions(self._with_margin(box, self.guide), self.guide)
+                )
+            ):
                 self._filter(box)
             else:
                 self._filter_by_colour(box)
@@ -161,45 +163,49 @@ class Parts:
     def _filter_by_colour(self, box: Box) -> None:
         outer = self._with_margin(box, self.guide)
         grid = self._positions(outer, self.guide)
-        if _proves_small(grid, self._pixel_bytes):
-            self._filter(box)
-            return
-        values = self.values[outer].reshape(len(grid), -1)
+        values = grid.features if self.values is self.guide else self.values[outer]
+        values = values.reshape(len(grid), -1)
         wanted = np.zeros(grid.shape, bool)
         wanted[_within(box, outer)] = True
-        means = np.empty(values.shape, self.out.dtype)
-        everything = np.arange(len(grid), dtype=np.min_scalar_type(len(grid)))
-        for rows, kept in _colour_boxes(grid, everything, wanted.ravel(), self._pixel_bytes):
+        pending = [(np.arange(len(grid), dtype=np.min_scalar_type(len(grid))), wanted.ravel())]
+        while pending:
+            self.context.check()
+            rows, kept = pending.pop()
+            # Scattered points carry their coordinates too.
+            if halves := _halves(grid, rows, kept, self._pixel_bytes + 8):
+                pending += halves
+                continue
             found = self._means(values.take(rows, axis=0), grid.take(rows), None)
-            means[rows[kept]] = to_dtype(found[kept], means.dtype)
-        self.out[box] = means.reshape(*grid.shape, -1)[_within(box, outer)]
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                some = start + np.flatnonzero(kept[start : start + _ROWS_AT_ONCE])
+                places = np.unravel_index(rows[some], grid.shape)
+                self.out[outer][places] = to_dtype(found.take(some, axis=0), self.out.dtype)
+            del found
 
 
 def _within(box: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
 
 
-def _colour_boxes(
-    grid: Positions, rows: Array, wanted: Array, pixel_bytes: int
-) -> Iterator[tuple[Array, Array]]:
-    """Yield the rows of each part, and which of them lie inside its margin."""
+def _halves(grid: Positions, rows: Array, wanted: Array, pixel_bytes: int) -> list[Part]:
+    """Return a part cut in two along its longest channel, or nothing if it is small enough."""
     ends = np.empty((len(grid.scales), 2))
+    inner = rows[wanted]
     for channel, column in enumerate(grid.features.T):
-        colours = column[rows[wanted]]
+        colours = column[inner]
         ends[channel] = colours.min(), colours.max()
     with np.errstate(over="ignore"):
         extents = np.diff(ends / 2).ravel() * grid.scales * 2
     everywhere = np.concatenate([np.multiply(grid.shape, grid.steps), extents + MARGIN])
-    if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere, pixel_bytes + 8):
-        yield rows, wanted
-        return
+    if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere, pixel_bytes):
+        return []
     channel = int(extents.argmax())
     colours = grid.features[:, channel][rows]
     low, high = ends[channel]
     middle = min(low / 2 + high / 2, np.nextafter(high, low))
     margin = MARGIN / grid.scales[channel]
-    for near, inside in (
+    sides = (
         (colours <= middle + margin, colours <= middle),
-        (colours > middle - margin, colours > middle),
-    ):
-        yield from _colour_boxes(grid, rows[near], (wanted & inside)[near], pixel_bytes)
+        (colours >= middle - margin, colours > middle),
+    )
+    return [(rows[near], (wanted & inside)[near]) for near, inside in sides]

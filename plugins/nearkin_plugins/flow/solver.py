@@ -1,5 +1,7 @@
 """The stages of the flow solver."""
 
+import math
+
 import numpy as np
 
 import nearkin as nk
@@ -11,22 +13,42 @@ from nearkin_plugins.kernels.pyramid import pyramid, resize
 
 _SMALLEST_SIDE = 16
 _BYTES_PER_PIXEL = 100
+_SAMPLE_VALUES = 1 << 14
+_VALUES_AT_ONCE = 1 << 17
+
+
+def _half_range(frames: list[Array]) -> tuple[float, float]:
+    """Return half of the lowest and highest value, ignoring a few that lie far beyond the rest."""
+    step = 1 + math.isqrt(frames[0].size // _SAMPLE_VALUES)
+    sample = np.sort(np.float64([frame[::step, ::step] for frame in frames]) / 2, axis=None)
+    low, high = float(sample[len(sample) // 1000]), float(sample[-1 - len(sample) // 1000])
+    if low == high:
+        return min(float(f.min()) for f in frames) / 2, max(float(f.max()) for f in frames) / 2
+    spread = high - low
+    return max(float(sample[0]), low - spread), min(float(sample[-1]), high + spread)
 
 
 def _working_frames(problem: nk.FlowProblem, context: nk.Context) -> list[Array]:
     """Return the frames as float32 that spans 0 to 255, with one or three channels."""
     frames = [without_alpha(frame) for frame in (problem.source, problem.target)]
-    low = min(float(frame.min()) for frame in frames)
-    unit = max(float(frame.max()) for frame in frames) / 255 - low / 255 or 1.0
+    low, high = _half_range(frames)
+    unit = max((high - low) / 127.5, 1e-300) if high > low else 1.0
+    precise = np.result_type(*frames, "f4" if unit > 1e-30 else "f8")
+    height, width, channels = frames[0].shape
+    working = [np.empty((height, width, min(channels, 3)), np.float32) for _ in frames]
 
-    def working(frame: Array) -> Array:
-        scaled = np.divide(frame, unit, dtype=np.result_type(frame, np.float32))
-        scaled -= low / unit
-        if scaled.shape[2] > 3:
-            scaled = np.dstack([part.mean(axis=2) for part in np.array_split(scaled, 3, axis=2)])
-        return np.asarray(scaled, np.float32)
+    def convert(start: int, stop: int) -> None:
+        for frame, out in zip(frames, working):
+            with np.errstate(over="ignore"):
+                scaled = np.divide(frame[start:stop], unit, dtype=precise)
+                scaled -= 2 * (low / unit)
+            if channels > 3:
+                groups = np.array_split(scaled.clip(0, 255), 3, axis=2)
+                scaled = np.dstack([group.mean(axis=2) for group in groups])
+            np.clip(scaled, 0, 255, out=out[start:stop])
 
-    return context.map(working, frames)
+    context.map_chunks(convert, height, 1 + _VALUES_AT_ONCE // (width * channels))
+    return working
 
 
 def _rescaled(flow: Array, shape: tuple[int, ...], context: nk.Context) -> Array:

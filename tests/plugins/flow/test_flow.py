@@ -54,6 +54,8 @@ def test_middlebury(data, name, most):
         lambda f: f * 1e300,
         lambda f: f / 255 + 1e9,
         lambda f: np.float16(f),
+        lambda f: np.float32(f * 1e-42),
+        lambda f: np.where(np.arange(f.size).reshape(f.shape) == 0, 1e30, f),
         lambda f: f[..., 0] > 128,
         lambda f: np.dstack([f, f[..., :1] * 0]),
         lambda f: np.asfortranarray(np.tile(f, 7)),
