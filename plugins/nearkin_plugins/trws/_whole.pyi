@@ -1,18 +1,2 @@
-from nearkin.arrays import Array
-from nearkin_plugins.trws.grid import Grid
-
-def lanes() -> int: ...
-def pack(
-    grid: Grid,
-    unary: Array,
-    across: Array,
-    down: Array,
-    scale: float,
-    grain: int,
-    first: int,
-    last: int,
-) -> float | None: ...
-def unpack(grid: Grid, labels: Array) -> None: ...
-def decode(grid: Grid, first: int, last: int) -> float: ...
-def forward(grid: Grid, share: float, first: int, last: int) -> None: ...
-def backward(grid: Grid, share: float, first: int, last: int) -> float: ...
+# The same functions, on another type of cost.
+from nearkin_plugins.trws._real import *  # noqa: F403
