@@ -25,8 +25,9 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if attrs.has(type(value)):
-        fields = [f for f in attrs.fields(type(value)) if f.metadata.get("plain", True)]
-        return {f.name: to_plain(getattr(value, f.name)) for f in fields if f.name[0] != "_"}
+        # A private field that asks to be shown is read through the property of its name.
+        fields = [f for f in attrs.fields(type(value)) if f.metadata.get("plain", f.name[0] != "_")]
+        return {f.alias: to_plain(getattr(value, f.alias)) for f in fields}
     if hasattr(value, "_asdict"):
         return to_plain(value._asdict())
     if isinstance(value, Mapping):

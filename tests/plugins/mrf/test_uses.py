@@ -60,7 +60,7 @@ def test_the_command_never_overwrites_its_model(cli, saved):
 def test_the_example_pipelines_run(cli, saved, tmp_path):
     assert cli("run", EXAMPLES / "infer.toml", f"model={saved}", "--out", tmp_path)[0] == 0
     assert (tmp_path / "labels.mpe").read_text() == "MPE\n3 0 0 0\n"
-    assert json.loads((tmp_path / "energy.json").read_text()) == pytest.approx(2)
+    assert json.loads((tmp_path / "result.json").read_text())["energy"] == pytest.approx(2)
     costs = np.tile([0.0, 1], (20, 20, 1))
     costs[5, 5], costs[10:] = (1, 0), (1, 0)
     np.save(tmp_path / "costs.npy", costs)

@@ -80,7 +80,7 @@ class Labeling(Record):
     """
 
     labels: Array
-    _energy: float | Model | None = attrs.field(default=None, repr=False)
+    _energy: float | Model | None = attrs.field(default=None, repr=False, metadata={"plain": True})
     bound: float | None = None
     marginals: Array | None = None
     converged: bool = True
