@@ -26,7 +26,7 @@ def as_metric(metric: object) -> Metric:
 
 def _exactly(vectors: Array, dtypes: tuple[DTypeLike, ...]) -> Array:
     """Return ``vectors`` in the first dtype that changes no value, or else in float64."""
-    for dtype in dict.fromkeys(map(np.dtype, dtypes)):
+    for dtype in dict.fromkeys(np.dtype(one) for one in dtypes):
         if vectors.dtype == dtype:
             return vectors
         with np.errstate(all="ignore"):
