@@ -167,7 +167,8 @@ def bench_large_photos():
         big, usual = race(jobs, rounds=2, warm_up=False).values()
         ratio = big.seconds / usual.seconds
         measured = f"**{ratio:.2f}x** the cost ({duration(big.seconds / 32)} a photo)"
-        quality = f"{large[0].stat().st_size / 1e6:.1f} MB files; {big.result / 1000:.0f} KB a photo on disk"
+        quality = f"{large[0].stat().st_size / 1e6:.1f} MB files; "
+        quality += f"{big.result / 1000:.0f} KB a photo on disk"
         work = f"Index 32 JPEGs of 12 MP against 32 of `ukbench`, {label} the vocabulary"
         yield Row(work, measured, quality, "at most 4x", bool(ratio <= 4))
 

@@ -10,6 +10,7 @@ from nearkin_plugins.surf import Surf
 _Y, _X, _SCALE, _SCORE, _LAPLACIAN, _ANGLE, _DESCRIPTOR = range(7)
 _DIMENSION = 64
 _SMALLEST_SIDE = 32
+_AT_ONCE = 2000
 
 
 def extract(problem: nk.ExtractionProblem, options: Surf, context: nk.Context) -> nk.Features:
@@ -23,10 +24,13 @@ def extract(problem: nk.ExtractionProblem, options: Surf, context: nk.Context) -
             y, x = np.rint(found[:, [_Y, _X]]).astype(np.intp).T
             found = found[problem.mask[y, x]]
         found = found[np.argsort(-found[:, _SCORE], kind="stable")[: options.max_features]]
-        parts = context.map_chunks(
-            lambda a, b: surf.descriptors(integral, found[a:b], is_integral=True), len(found), 1000
-        )
-        rows = np.concatenate([rows, *parts])
+        # mahotas counts references without the GIL, so two threads must never share an array.
+        for start in range(0, len(found), _AT_ONCE):
+            context.check()
+            described = surf.descriptors(
+                integral, found[start : start + _AT_ONCE], is_integral=True
+            )
+            rows = np.concatenate([rows, described])
     rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float32)
     return nk.Features(
         rows[:, [_X, _Y]],
