@@ -1,10 +1,11 @@
 """One query at a time.
 
 Each contestant answers 1,000 queries for 10 neighbours, one call each from a Python loop, on one
-thread. The `graph` index takes its beam from `tune`, on 1,000 other queries. Each peer then gets
-the least search breadth that reaches the recall that nearkin reached on the timed queries, and its
-queries are converted to float32 beforehand. faiss is the faster of two HNSW indexes, built with
-`efConstruction` 100. Peers are built once and kept, so only nearkin's build is timed.
+thread. nearkin's index is built with `recall=0.9, batch_size=1`, and then takes its beam from
+`tune`, on 1,000 other queries. Each peer gets the least search breadth that reaches the recall that
+nearkin reached on the timed queries, and its queries are converted to float32 beforehand. faiss is
+the faster of two HNSW indexes, built with `efConstruction` 100.
+Peers are built once and kept, so only nearkin's build is timed.
 """
 
 import functools
@@ -93,10 +94,12 @@ def _rows(name: str, title: str, recalls: tuple[float, ...]) -> Iterator[Row]:
     peers = {f"faiss {k}": functools.partial(_hnsw, hnsw_index(name, k)) for k in _HNSW[name]}
     with harness.threads(1):
         started = time.perf_counter()
-        built = nk.build_index(data.base, data.metric, method="graph")
+        built = nk.build_index(data.base, data.metric, recall=0.9, batch_size=1)
         seconds = time.perf_counter() - started
-        size = f"{built.nbytes / len(built):,.0f} bytes a vector"
-        yield Row(f"{title}, building", harness.duration(seconds), size)
+        reached = data.recall(built.search(data.queries[:_TIMED]).indices)
+        quality = f"`{built.method}`, {built.nbytes / len(built):,.0f} bytes a vector"
+        work = f"{title}, building for recall 0.9"
+        yield Row(work, harness.duration(seconds), f"{quality}; recall {reached:.3f}")
         for recall in recalls:
             index = built.tune(recall, queries=data.queries[-1000:])
             work = f"{title}, recall {recall}"

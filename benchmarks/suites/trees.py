@@ -90,10 +90,8 @@ def _against(data: vectors.Dataset, built: nk.Index, peer: str, search: Callable
     contestants = {US: lambda: index.search(data.queries[:_TIMED]).indices, peer: search}
     timings = harness.race(contestants, rounds=3, warm_up=False)
     reached = data.recall(timings[US].result)
-    work, quality = (
-        f"{built.method}, recall {wanted:.2f}",
-        f"recall {reached:.3f} against {wanted:.3f}",
-    )
+    work = f"{built.method}, recall {wanted:.2f}"
+    quality = f"recall {reached:.3f} against {wanted:.3f}"
     return harness.speed_row(work, timings, 4, quality, reached >= wanted - 0.005)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import nearkin as nk
-from nearkin.arrays import Array
+from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin.kinds.index.vectors import as_like
 from nearkin.options import convert
 from nearkin_plugins.kdtree import LAYOUT, Backtracking, _kernels
@@ -17,31 +17,43 @@ _SORTED_AT_ONCE = 1 << 21
 _CHUNK = 1 << 12
 # Fewer queries than this are answered in the order given.
 _UNSORTED = np.arange(128)
-_SINGLE, _DOUBLE, _ROW = map(np.dtype, ("float32", "float64", "int64"))
+_DOUBLE, _ROW = map(np.dtype, ("float64", "int64"))
 
 
-def _open(structure: nk.Structure, wide: bool) -> "tuple[_kernels.Tree, float]":
+def _widened(array: Array, context: nk.Context) -> Array:
+    require_memory(2 * array.nbytes, "the kd-tree in float64")
+    wide = aligned_empty(array.shape, _DOUBLE)
+    step = 1 + (1 << 20) // array[0].size
+    context.map_chunks(lambda a, b: np.copyto(wide[a:b], array[a:b]), len(array), step)
+    return wide
+
+
+def _open(
+    structure: nk.Structure, wide: bool, context: nk.Context
+) -> "tuple[_kernels.Tree, float]":
     """Return the tree, in double precision if ``wide`` or if it must be, and its magnitude."""
     arrays = dict(structure.arrays)
     magnitude = float(np.abs(arrays["boxes"][-1]).max())
-    narrow = arrays["points"].itemsize < 8 and _SINGLE_RANGE[0] <= magnitude <= _SINGLE_RANGE[1]
-    dtype = _SINGLE if narrow and not wide else _DOUBLE
-    arrays |= {name: arrays[name].astype(dtype, copy=False) for name in ("points", "boxes")}
+    fits = _SINGLE_RANGE[0] <= magnitude <= _SINGLE_RANGE[1]
+    if arrays["points"].itemsize < 8 and (wide or not fits):
+        arrays |= {name: _widened(arrays[name], context) for name in ("points", "boxes")}
     sizes = level_sizes(structure.count)
     tree = _kernels.Tree(arrays, sizes, structure.count, structure.metric == "l1")
     structure.cache[LAYOUT, wide] = tree, magnitude
     return tree, magnitude
 
 
-def _prepare(structure: nk.Structure, queries: Array) -> "tuple[_kernels.Tree, Array]":
+def _prepare(
+    structure: nk.Structure, queries: Array, context: nk.Context
+) -> "tuple[_kernels.Tree, Array]":
     """Return the tree and the queries, in single precision if that will do, or else in double."""
     wide = queries.itemsize == 8
-    tree, magnitude = structure.cache.get((LAYOUT, wide)) or _open(structure, wide)
+    tree, magnitude = structure.cache.get((LAYOUT, wide)) or _open(structure, wide, context)
     if queries.dtype is not tree.dtype:
         queries = queries.astype(tree.dtype, copy=False)
     largest = max(magnitude, tree.magnitude(queries))
     if largest > _SINGLE_RANGE[1] and queries.itemsize < 8:
-        return _prepare(structure, queries.astype(_DOUBLE))
+        return _prepare(structure, queries.astype(_DOUBLE), context)
     require_squarable(largest)
     return tree, queries
 
@@ -67,7 +79,7 @@ def _walk(
     problem: nk.SearchProblem, tolerance: float, visits: Array | None, context: nk.Context
 ) -> tuple[Array, Array]:
     structure = problem.structure
-    tree, queries = _prepare(structure, problem.queries)
+    tree, queries = _prepare(structure, problem.queries, context)
     shape = len(queries), problem.k
     distances, rows = np.empty(shape, queries.dtype), np.empty(shape, _ROW)
 
@@ -83,7 +95,10 @@ def _walk(
         order, leaves = _visiting_order(tree, queries[first : first + _SORTED_AT_ONCE], context)
         order += first
         context.map_chunks(
-            lambda start, stop: answer(order[start:stop], leaves[start:stop]), len(order), _CHUNK
+            lambda start, stop: answer(order[start:stop], leaves[start:stop]),
+            len(order),
+            _CHUNK,
+            "searching",
         )
 
     if len(queries) <= len(_UNSORTED):

@@ -16,6 +16,8 @@ from nearkin_plugins.kernels import _splitting
 
 # A subtree of this many rows is finished in one call, while it is in the cache.
 _ROWS_AT_ONCE = 1 << 15
+# Wide rows make that fewer, so as not to hold up Ctrl-C.
+_WORK_AT_ONCE = 1 << 27
 
 
 def require_squarable(largest: float) -> None:
@@ -65,9 +67,10 @@ def split(
         scratch = np.empty(room, "f4"), np.empty(2 * room, "i4"), np.empty(2 * vectors.shape[1])
         _splitting.split(*tree, node, last_level, *scratch)
 
+    at_once = min(_ROWS_AT_ONCE, _WORK_AT_ONCE // (vectors.shape[1] * (choices + 12)))
     with context.pool():
         for level in range(depth):
-            last_level = depth - 1 if span >> level <= _ROWS_AT_ONCE else level
+            last_level = depth - 1 if span >> level <= at_once else level
             context.map(
                 functools.partial(cut, last_level=last_level), range(1 << level, 2 << level)
             )
