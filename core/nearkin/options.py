@@ -40,9 +40,10 @@ def _scalar(value: Any, wanted: type) -> Any:
     if getattr(value, "shape", None) == ():
         value = value.item()
     accepted = {int: numbers.Integral, float: numbers.Real, Path: str | os.PathLike}
-    if not isinstance(value, accepted.get(wanted, wanted)):  # type: ignore[arg-type]
+    fits = isinstance(value, accepted.get(wanted, wanted))
+    if not fits or isinstance(value, bool) != (wanted is bool):
         raise TypeError
-    if isinstance(value, bool) != (wanted is bool) or (wanted is float and math.isnan(value)):
+    if wanted is float and math.isnan(value):
         raise TypeError
     return value if wanted is type(None) else wanted(value)
 
@@ -99,7 +100,7 @@ def build(options: type[T], keywords: Mapping[str, Any], owner: str) -> T:
     """Return an instance of ``options``, or say what is wrong with the keywords for ``owner``."""
     if not keywords:
         return options()
-    known = field_types(options)
+    known = field_types(typing.cast(type, options))
     values = {}
     for key, value in keywords.items():
         if key not in known:

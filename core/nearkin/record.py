@@ -53,14 +53,11 @@ class Record:
     def _repr_png_(self) -> bytes | None:
         """Give Jupyter the picture of a result that can draw itself."""
         try:
-            return self.draw()._repr_png_() if hasattr(self, "draw") else None  # type: ignore[no-any-return]
+            return self.draw()._repr_png_() if hasattr(self, "draw") else None
         except InputError:
             return None
 
     def __repr__(self) -> str:
-        shown = (
-            f"{field.name}={_brief(value)}"
-            for field, value in zip(self.__attrs_attrs__, self._values().values())
-            if field.repr and value is not None
-        )
+        values = {f.name: getattr(self, f.name) for f in attrs.fields(type(self)) if f.repr}
+        shown = (f"{name}={_brief(value)}" for name, value in values.items() if value is not None)
         return f"{type(self).__name__}({', '.join(shown)})"

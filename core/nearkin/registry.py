@@ -170,7 +170,7 @@ def _offers(plugin: object) -> dict[str, list[Entry]]:
     if not callers:
         hint = f"{hooks[0]} lacks @nearkin.hookimpl" if hooks else "it implements no hook"
         raise PluginError(hint)
-    offers = {}
+    offers: dict[str, list[Entry]] = {}
     for caller in callers:
         kind = caller.name.removeprefix(_PREFIX)
         if kind not in KINDS or kind == caller.name:

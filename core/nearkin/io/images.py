@@ -90,7 +90,7 @@ def to_dtype(values: Array, dtype: DTypeLike) -> Array:
     if wanted.kind == "b":
         return values > 0.5
     if wanted.kind in "iu" and values.dtype != wanted:
-        limits = np.iinfo(wanted)
+        limits = np.iinfo(wanted.name)
         values = np.rint(values)
         np.clip(values, limits.min, limits.max, out=values)
     return values.astype(wanted, copy=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nearkin.arrays import Array
 from nearkin.errors import FormatError, InputError, TooLargeError
@@ -57,7 +57,7 @@ def open_photo(path: PathLike) -> Iterator[Image.Image]:
                 yield photo
         except InputError:
             raise
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise FormatError(f"{path} is not an image in a known format") from error
         except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
             raise FormatError(f"{path} is damaged or cut short: {error}") from error

@@ -44,7 +44,7 @@ class Run(Mapping[str, Any]):
         return self._values[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.record["steps"])
+        yield from self.record["steps"]
 
     def __len__(self) -> int:
         return len(self.record["steps"])

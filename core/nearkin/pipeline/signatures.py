@@ -49,7 +49,7 @@ def signature_of(function: Callable[..., Any]) -> Signature:
     """Return what a function's annotations say."""
     parameters = inspect.signature(function).parameters.values()
     is_class = isinstance(function, type)
-    annotated = function.__init__ if is_class else function  # type: ignore[misc]
+    annotated = function.__init__ if is_class else function
     hints = typing.get_type_hints(annotated, include_extras=True)
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     gives = function if is_class else hints.get("return", Any)

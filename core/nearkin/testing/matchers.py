@@ -34,8 +34,8 @@ def _features(count: int, metric: Metric, dtype: str) -> tuple[Features, Feature
 def _texture() -> Array:
     from scipy.ndimage import gaussian_filter
 
-    smooth = gaussian_filter(np.random.default_rng(0).random((200, 240)), 3)
-    return ((smooth - smooth.min()) / np.ptp(smooth) * 255).astype(np.uint8)
+    smooth: Array = gaussian_filter(np.random.default_rng(0).random((200, 240)), 3)
+    return np.asarray((smooth - smooth.min()) / np.ptp(smooth) * 255, np.uint8)
 
 
 def _problems(subject: Subject) -> list[MatchProblem]:
@@ -46,7 +46,8 @@ def _problems(subject: Subject) -> list[MatchProblem]:
         return [MatchProblem.of_images(*images)]
     problems = [MatchProblem.of(*_features(60, *form)) for form in _FORMS]
     if not any(map(subject.accepts, problems)):
-        problems = [MatchProblem.of(*map(extract_features, images)).replace(images=images)]
+        a, b = map(extract_features, images)
+        problems = [MatchProblem.of(a, b).replace(images=images)]
     return list(filter(subject.accepts, problems))
 
 

@@ -33,7 +33,7 @@ def _true_matches(model: str) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     a = rng.uniform((0, 0), (800, 600), (200, 2))
     if model in _TRANSFORMS:
-        return a, _projected(_lifted(a) @ np.transpose(_TRANSFORMS[model]))
+        return a, _projected(_lifted(a) @ np.array(_TRANSFORMS[model]).T)
     scene = _lifted(a) @ np.linalg.inv(_CAMERA).T * rng.uniform(4, 10, (200, 1))
     turn = np.array([[0.96, 0, 0.28], [0, 1, 0], [-0.28, 0, 0.96]])
     return a, _projected((scene @ turn.T + (-2, 0.3, 0.2)) @ _CAMERA.T)

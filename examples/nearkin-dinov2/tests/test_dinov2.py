@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import skimage
 import torch
+from nearkin_dinov2 import extractor
 
 import nearkin as nk
 from nearkin import testing
-from nearkin_dinov2 import extractor
 
 PHOTOS = Path(skimage.data_dir)
 LEFT, RIGHT = PHOTOS / "motorcycle_left.png", PHOTOS / "motorcycle_right.png"

@@ -109,9 +109,9 @@ def usual_caution(coding: Coding) -> float:
     return min(1.0, 1.5 / math.sqrt(coding.vectors.shape[1]))
 
 
-def work_of(coding: Coding, rows: float, k: int) -> float:
+def work_of(coding: Coding, rows: float, k: float) -> float:
     """Return the cost of one query against so many rows, in byte products."""
-    dimension = coding.vectors.shape[1]
+    dimension: int = coding.vectors.shape[1]
     if coding.form == Form.UNCODED:
         return rows * (32 * dimension + 2000)
     width = dimension * (1 if coding.form == Form.PRODUCTS else 4)

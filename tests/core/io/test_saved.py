@@ -80,7 +80,8 @@ def test_a_tag_is_never_a_module_path(tmp_path):
 def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, on_limit):
     FEATURES.save(path := tmp_path / "f.nk")
     script = (
-        f"import signal, sys, numpy as np, nearkin as nk; signal.signal(signal.SIGXFSZ, signal.{on_limit})\n"
+        "import signal, sys, numpy as np, nearkin as nk\n"
+        f"signal.signal(signal.SIGXFSZ, signal.{on_limit})\n"
         "nk.Features(np.ones((99999, 2)), np.ones((99999, 4))).save(sys.argv[1])"
     )
     done = subprocess.run(

@@ -92,7 +92,8 @@ def test_inputs_are_checked_first(tmp_path, folder):
 
 
 def test_paths_are_relative_to_the_file_and_overrides_apply(tmp_path, folder):
-    text = '[steps.m]\nuse = "match_images"\na = "photos/a.png"\nb = "photos/b.png"\nextractor = "sift"'
+    text = '[steps.m]\nuse = "match_images"\na = "photos/a.png"\nb = "photos/b.png"\n'
+    text += 'extractor = "sift"'
     run = read(tmp_path, text, **{"m.extractor.max_features": 40}).run()
     assert len(run["m"].matches.a) == 40
 
@@ -129,7 +130,7 @@ def test_lists_of_one_family_stay_aligned_after_a_failure(tmp_path, folder):
     (folder / "a.png").write_text("not a photo")
     text = """inputs = ["folder"]
     steps.features = { use = "extract_features", each = { image = "folder" } }
-    steps.again = { use = "match_images", each = { a = "folder", b = "features" }, model = "homography" }
+    steps.again = { use = "match_images", each = { a = "folder", b = "features" } }
     """
     for match in read(tmp_path, text).run(folder=folder)["again"]:
         np.testing.assert_allclose(match.matrix, np.eye(3), atol=1e-6)

@@ -20,7 +20,7 @@ network: torch.nn.Module
 
 
 def load_weights() -> None:
-    """Fetch the model from the Hugging Face hub, or its cache. nearkin calls this once a process."""
+    """Fetch the model from the Hugging Face hub or its cache. nearkin calls this once a process."""
     global network
     network = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
 
