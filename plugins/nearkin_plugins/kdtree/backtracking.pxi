@@ -184,21 +184,21 @@ cdef int64_t _answer_some(
     Walk* walk, const real* queries, const int32_t* leaves, const int64_t* order, int64_t count,
     real* distances, int64_t* rows, int64_t* visits,
 ) noexcept nogil:
-    cdef int64_t done = 0, work = 0, k = walk.top.k, dimension = walk.tree.dimension, query
+    cdef int64_t done = 0, work = 0, k = walk.top.k, dimension = walk.tree.dimension, query, later
     cdef int32_t leaf
     while done < count and work < WORK_PER_CALL:
-        query = order[min(done + 8, count - 1)]
-        prefetch(queries + query * dimension)
-        prefetch(distances + query * k)
-        prefetch(distances + query * k + k - 1)
-        prefetch(rows + query * k)
-        prefetch(rows + query * k + k - 1)
-        query = order[done]
+        query, later = order[done], order[min(done + 8, count - 1)]
+        if leaves != NULL and later != query + 8:  # Queries in their own order need no help.
+            prefetch(queries + later * dimension)
+            prefetch(distances + later * k)
+            prefetch(distances + later * k + k - 1)
+            prefetch(rows + later * k)
+            prefetch(rows + later * k + k - 1)
+            _fetch_leaf(&walk.tree, leaves[min(done + 4, count - 1)], sizeof(real))
         if leaves == NULL:
             _locate(&walk.tree, queries + query * dimension, 1, &leaf)
         else:
             leaf = leaves[done]
-            _fetch_leaf(&walk.tree, leaves[min(done + 4, count - 1)], sizeof(real))
         _answer(walk, queries + query * dimension, leaf, distances + query * k, rows + query * k)
         if visits != NULL:
             visits[query] = walk.visited
@@ -208,12 +208,14 @@ cdef int64_t _answer_some(
 
 
 cdef real _magnitude(const real* values, int64_t count) noexcept nogil:
-    cdef real low = 0, high = 0
+    cdef real low, high, largest = 0
     cdef int64_t at
-    for at in range(count):
-        low = min(low, values[at])
-        high = max(high, values[at])
-    return max(-low, high)
+    for at in range(count // LEAF_SIZE):
+        _extremes(values + at * LEAF_SIZE, &low, &high)
+        largest = max(largest, -low, high)
+    for at in range(count - count % LEAF_SIZE, count):
+        largest = max(largest, -values[at], values[at])
+    return largest
 
 
 cdef class Tree:

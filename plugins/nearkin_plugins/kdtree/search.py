@@ -14,7 +14,7 @@ from nearkin_plugins.kernels.splitting import require_squarable
 # Trees and queries of these sizes keep their squared distances within float32.
 _SINGLE_RANGE = 1e-9, 1e15
 _SORTED_AT_ONCE = 1 << 21
-_CHUNK = 1 << 12
+_CHUNK = 1 << 13
 # Fewer queries than this are answered in the order given.
 _UNSORTED = np.arange(128)
 _DOUBLE, _ROW = map(np.dtype, ("float64", "int64"))
