@@ -4,6 +4,7 @@ from nearkin.batch import Batch as Batch
 from nearkin.context import Context as Context
 from nearkin.dispatch import Choice as Choice
 from nearkin.dispatch import Role as Role
+from nearkin.drawing import draw_matches as draw_matches
 from nearkin.errors import CancelledError as CancelledError
 from nearkin.errors import Error as Error
 from nearkin.errors import FormatError as FormatError
@@ -77,6 +78,9 @@ from nearkin.pipeline.pipeline import Pipeline as Pipeline
 from nearkin.progress import Progress as Progress
 from nearkin.registry import register as register
 from nearkin.storage import load as load
+from nearkin_plugins.basics.steps import list_photos as list_photos
+from nearkin_plugins.basics.steps import pair_up as pair_up
+from nearkin_plugins.basics.steps import read_image as read_image
 from nearkin_plugins.bilateral.job import bilateral as bilateral
 from nearkin_plugins.classifier.estimator import ImageClassifier as ImageClassifier
 from nearkin_plugins.classifier.steps import classify_photos as classify_photos
@@ -93,6 +97,7 @@ from nearkin_plugins.kdtree.search import count_visits as count_visits
 from nearkin_plugins.kernels.projection import Projection as Projection
 from nearkin_plugins.kernels.projection import fit_projection as fit_projection
 from nearkin_plugins.kernels.projection import project as project
+from nearkin_plugins.neighbors.transformer import NeighborsTransformer as NeighborsTransformer
 from nearkin_plugins.nl_means.job import estimate_noise as estimate_noise
 from nearkin_plugins.nl_means.job import nl_means as nl_means
 from nearkin_plugins.parts.detection import Detection as Detection
@@ -103,11 +108,15 @@ from nearkin_plugins.photo_index.index import PhotoIndex as PhotoIndex
 from nearkin_plugins.photo_index.index import find_duplicates as find_duplicates
 from nearkin_plugins.photo_index.index import search_photos as search_photos
 from nearkin_plugins.photo_index.search import Hit as Hit
+from nearkin_plugins.shards.sharded import ShardedIndex as ShardedIndex
+from nearkin_plugins.shards.sharded import search_shards as search_shards
 from nearkin_plugins.stereo.job import stereo as stereo
 from nearkin_plugins.synthesis.inpainting import inpaint as inpaint
 from nearkin_plugins.synthesis.morphing import morph as morph
 from nearkin_plugins.synthesis.retargeting import retarget as retarget
 from nearkin_plugins.synthesis.voting import reconstruct as reconstruct
+from nearkin_plugins.two_view.job import ImageMatch as ImageMatch
+from nearkin_plugins.two_view.job import match_images as match_images
 from nearkin_plugins.vectors.compare import IndexComparison as IndexComparison
 from nearkin_plugins.vectors.compare import compare_indexes as compare_indexes
 from nearkin_plugins.vectors.steps import add_vectors as add_vectors
@@ -116,6 +125,7 @@ from nearkin_plugins.vectors.steps import search_index as search_index
 from nearkin_plugins.vectors.steps import search_radius as search_radius
 from nearkin_plugins.vectors.steps import tune_index as tune_index
 
+build_shards = ShardedIndex.build
 grid_mrf = MRF.grid
 index_photos = PhotoIndex.build
 mrf = MRF

@@ -29,7 +29,7 @@ class KdPatch:
     rounds: int = attrs.field(default=4, validator=[ge(1), le(10_000)])
 
 
-def _suits(problem: nk.PatchProblem) -> float:
+def _suits(problem: "nk.PatchProblem") -> float:
     # The features see three mixtures of the channels: all of a photo, but little of a feature map.
     # The tree spans the target, so most of what it suggests would lie beyond a search range.
     return 2.0 if problem.source.shape[2] <= 4 and problem.search_range is None else 0.5

@@ -16,11 +16,13 @@ def started(cli, tmp_path, monkeypatch):
     def start(kind):
         assert cli("new-plugin", tmp_path / f"nearkin-my-{kind}", "--kind", kind)[0] == 0
         monkeypatch.syspath_prepend(tmp_path / f"nearkin-my-{kind}" / "src")
-        nk.register(importlib.import_module(f"nearkin_my_{kind}"))
+        nk.register(importlib.import_module(f"nearkin_my_{kind}"), kind)
         return f"my_{kind}"
 
     with registry.isolated():
         yield start
+    for name in [name for name in sys.modules if name.startswith("nearkin_my_")]:
+        del sys.modules[name]
 
 
 @pytest.mark.parametrize("kind", registry.KINDS)

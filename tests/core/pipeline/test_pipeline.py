@@ -130,7 +130,10 @@ def test_lists_of_one_family_stay_aligned_after_a_failure(tmp_path, folder):
     (folder / "a.png").write_text("not a photo")
     text = """inputs = ["folder"]
     steps.features = { use = "extract_features", each = { image = "folder" } }
-    steps.again = { use = "match_images", each = { a = "folder", b = "features" } }
+    [steps.again]
+    use = "match_images"
+    each = { a = "folder", b = "features" }
+    model = "homography"
     """
     for match in read(tmp_path, text).run(folder=folder)["again"]:
         np.testing.assert_allclose(match.matrix, np.eye(3), atol=1e-6)
