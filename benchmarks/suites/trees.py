@@ -67,7 +67,7 @@ def bench_kdtree_queries() -> Iterator[Row]:
     for order, queries in {"shuffled": noisy, "as scanned": points[300_000:400_000]}.items():
         for k in (1, 10):
             contestants = {name: functools.partial(f, queries, k) for name, f in searches.items()}
-            timings = harness.race(contestants, rounds=3, warm_up=False)
+            timings = harness.race(contestants, warm_up=False)
             truth = timings["SciPy"].result[0].reshape(-1, k)
             right = np.isclose(timings[US].result.distances, truth, rtol=1e-6, atol=0).mean()
             visits = nk.count_visits(index, queries[::20], k).mean()

@@ -188,17 +188,17 @@ cdef int64_t _answer_some(
     cdef int32_t leaf
     while done < count and work < WORK_PER_CALL:
         query, later = order[done], order[min(done + 8, count - 1)]
-        if leaves != NULL and later != query + 8:  # Queries in their own order need no help.
+        if later != query + 8:  # Queries in their own order need no help.
             prefetch(queries + later * dimension)
             prefetch(distances + later * k)
             prefetch(distances + later * k + k - 1)
             prefetch(rows + later * k)
             prefetch(rows + later * k + k - 1)
-            _fetch_leaf(&walk.tree, leaves[min(done + 4, count - 1)], sizeof(real))
         if leaves == NULL:
             _locate(&walk.tree, queries + query * dimension, 1, &leaf)
         else:
             leaf = leaves[done]
+            _fetch_leaf(&walk.tree, leaves[min(done + 8, count - 1)], sizeof(real))
         _answer(walk, queries + query * dimension, leaf, distances + query * k, rows + query * k)
         if visits != NULL:
             visits[query] = walk.visited
