@@ -1,4 +1,5 @@
 import json
+import re
 import site
 import subprocess
 import sys
@@ -119,7 +120,7 @@ def test_every_public_name_resolves_and_is_in_the_stub():
     stub = Path(nk.__file__).with_suffix(".pyi").read_text()
     for name in nk.__all__:
         assert getattr(nk, name) is not None
-        assert f" {name}" in stub, f"add {name} to __init__.pyi"
+        assert re.search(rf"\b{name}\b", stub), f"add {name} to __init__.pyi"
 
 
 @attrs.frozen
