@@ -61,6 +61,7 @@ def _mean_distance(a, b, offsets):
 def bench_fields():
     import gmic
 
+    gmic.run("1,1 remove")  # Its first call loads a library of commands.
     for name, files in _PAIRS.items():
         a, b = map(_read, files)
         images = gmic.ImageList([gmic.Image.from_yxc(x.astype(np.float32)) for x in (a, b)])

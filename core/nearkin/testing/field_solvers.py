@@ -34,7 +34,7 @@ def true_costs(problem: PatchProblem) -> Array:
         for image in (problem.source, problem.target)
     )
     costs = np.stack([np.sqrt(np.square(row[:, None, None] - b).sum((3, 4, 5))) for row in a])
-    y, x, to_y, to_x = np.indices(costs.shape, sparse=True)
+    y, x, to_y, to_x = np.ix_(*map(np.arange, costs.shape))
     dx, dy = abs(to_x - x), abs(to_y - y)
     if problem.search_range is not None:
         costs[(dx > problem.search_range[0]) | (dy > problem.search_range[1])] = np.inf

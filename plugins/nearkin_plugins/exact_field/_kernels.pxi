@@ -36,7 +36,8 @@ cdef void _scan(Search search, int x, int y, int top, int bottom) noexcept nogil
             for pair in range(PAIRS):
                 least += least_squares(own[pair], load_i32(others + pair * stride))
             hopeful = less_f32(
-                to_f32(least) * splat_f32(search.feature_scale), splat_f32(worst_cost(&search, x, y))
+                to_f32(least) * splat_f32(search.feature_scale),
+                splat_f32(worst_cost(&search, x, y)),
             )
             bits = bits_i32(hopeful & less_i32(iota_i32(), splat_i32(window.right - column)))
             while bits:

@@ -151,8 +151,8 @@ def sweep(state, patches, described, int round, float good, float poor, uint64_t
             if (y - box.top) & 1:
                 search_around(&search, &row, 0, 1, &random)
             else:
-                features.pairs = first_pairs + (y - box.top) // 2 * PAIRS * features.stride
                 if start_row(&search, &row, box, y, poor):
+                    features.pairs = first_pairs + (y - box.top) // 2 * PAIRS * features.stride
                     _search_tree(&search, tree, features, &row)
                 start_row(&search, &row, box, y, good)
                 if round:

@@ -33,11 +33,12 @@ cdef inline int _widest_feature(
     cdef vf32 values, total, squares
     cdef vi32 keys, best = splat_i32(0)
     cdef int64_t sample, samples = 4 * SPREAD_SAMPLES if count > 1024 else SPREAD_SAMPLES
-    cdef int64_t step = count // samples, at = 0
+    cdef int64_t step = count // samples, at = 0, point
     while at < FEATURES:
         total = squares = splat_f32(0)
         for sample in range(samples):
-            values = to_f32(load_i16_i32(features + (order[sample * step] & INT32_MAX) * FEATURES + at))
+            point = order[sample * step] & INT32_MAX
+            values = to_f32(load_i16_i32(features + point * FEATURES + at))
             total += values
             squares += values * values
         keys = <vi32>abs_f32(squares * splat_f32(samples) - total * total)
@@ -46,7 +47,9 @@ cdef inline int _widest_feature(
     return highest_i32(best) & 15
 
 
-cdef inline int64_t _partition(int64_t* order, int64_t low, int64_t high, int64_t pivot) noexcept nogil:
+cdef inline int64_t _partition(
+    int64_t* order, int64_t low, int64_t high, int64_t pivot
+) noexcept nogil:
     """Move the entries under the pivot to the front, without branching; return where they end."""
     cdef int64_t at, entry
     for at in range(low, high):

@@ -25,12 +25,12 @@ def solve(problem: nk.PatchProblem, options: KdPatch, context: nk.Context) -> nk
 
     def sweep(number: int, tile: Tile) -> None:
         # The costs over which a patch takes part in the round, and looks in the tree.
-        floors = (0, 0) if number == 0 else (0, poor) if number == 1 else (poor, math.inf)
+        good, worst = (0, 0) if number == 0 else (0, poor) if number == 1 else (poor, math.inf)
         features = None
-        if floors[1] < math.inf:
+        if worst < math.inf:
             features = transform.empty((tile.height + 1) // 2, tile.width)
             transform.describe(search.source, tile.left, tile.top, tile.width, features, 2)
-        _kernels.sweep(search, patches, features, number, *floors, context.seed, tile)
+        _kernels.sweep(search, patches, features, number, good, worst, context.seed, tile)
 
     with context.pool(), context.task("Matching patches", options.rounds + 1) as task:
         patches = tree.build(search, transform, options.stride, context)

@@ -32,12 +32,14 @@ cdef inline float* _line(Describer describer, int plane, int slot) noexcept nogi
 
 cdef inline void _mix(Describer describer, const value* pixels, int slot) noexcept nogil:
     cdef int64_t channels = describer.channels, x, channel, plane
+    cdef const float* weights
     cdef float total
     for plane in range(describer.planes):
+        weights = describer.mixtures + plane * channels
         for x in range(describer.width + describer.size - 1):
             total = 0
             for channel in range(channels):
-                total += describer.mixtures[plane * channels + channel] * pixels[x * channels + channel]
+                total += weights[channel] * pixels[x * channels + channel]
             _line(describer, plane, slot)[x] = total
 
 

@@ -27,4 +27,6 @@ def write_field(state, double unit, offsets, costs, int top, int bottom):
                     found = search.costs[at] < INFINITY and (mask == NULL or mask[y * width + x])
                     pairs[2 * to] = search.dx[at] if found else 0
                     pairs[2 * to + 1] = search.dy[at] if found else 0
-                    distances[to] = min(sqrtf(search.costs[at]) * unit, FLT_MAX) if found else INFINITY
+                    distances[to] = INFINITY
+                    if found:
+                        distances[to] = min(sqrtf(search.costs[at]) * unit, FLT_MAX)

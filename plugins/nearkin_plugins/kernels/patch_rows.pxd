@@ -38,13 +38,16 @@ cdef inline bint start_row(
     """Turn to the vectors in a row of a tile that hold a cost over `good`; say if there are any."""
     cdef const float* costs = search.costs + place(search, tile.left, y, search.k - 1)
     cdef int at = 0
+    cdef vi32 poor
     row.y = y
     row.left = tile.left
     row.width = tile.right - tile.left
     row.block_count = 0
     while at < row.width:
         row.blocks[row.block_count] = at
-        row.block_count += bits_i32(less_f32(splat_f32(good), load_f32(costs + at))) != 0
+        poor = less_f32(splat_f32(good), load_f32(costs + at))
+        # The lanes past the tile belong to another thread, so they must decide nothing.
+        row.block_count += bits_i32(poor & less_i32(iota_i32(), splat_i32(row.width - at))) != 0
         at += LANES32
     return row.block_count > 0
 
@@ -63,25 +66,31 @@ cdef inline vi32 least_squares(vi32 a, vi32 b) noexcept nogil:
     return dot2_i16(gaps, gaps)
 
 
-cdef inline vf32 _least_costs(const Search* search, int x, int y, vi32 to_x, vi32 to_y) noexcept nogil:
+cdef inline vf32 _least_costs(
+    const Search* search, int x, int y, vi32 to_x, vi32 to_y
+) noexcept nogil:
     cdef int64_t near = search.source_features.stride, far = search.target_features.stride, pair
     cdef const int32_t* own = search.source_features.pairs + y * search.pairs * near + x
     cdef vi32 others = to_y * splat_i32(search.pairs * far) + to_x, total = splat_i32(0)
     for pair in range(search.pairs):
         total += least_squares(
-            load_i32(own + pair * near), gather_i32(search.target_features.pairs + pair * far, others)
+            load_i32(own + pair * near),
+            gather_i32(search.target_features.pairs + pair * far, others),
         )
     return to_f32(total) * splat_f32(search.feature_scale)
 
 
-cdef inline uint64_t _promising(const Search* search, const Row* row, int at, bint prune) noexcept nogil:
+cdef inline uint64_t _promising(
+    const Search* search, const Row* row, int at, bint prune
+) noexcept nogil:
     """A bit for each offset in one vector that is worth comparing, if the target mask allows it."""
     cdef int x = row.left + at
     cdef int64_t best = place(search, x, row.y, 0)
     cdef vi32 dx = load_i32(row.dx + at), dy = load_i32(row.dy + at)
     cdef vi32 to_x = _columns(row, at) + dx, to_y = splat_i32(row.y) + dy
     cdef vf32 worst = load_f32(search.costs + place(search, x, row.y, search.k - 1))
-    cdef vi32 held = equal_i32(dx, load_i32(search.dx + best)) & equal_i32(dy, load_i32(search.dy + best))
+    cdef vi32 held = equal_i32(dx, load_i32(search.dx + best))
+    held &= equal_i32(dy, load_i32(search.dy + best))
     cdef vi32 good = less_i32(iota_i32(), splat_i32(row.width - at))
     good &= ~(held & less_f32(worst, splat_f32(INFINITY)))
     good &= _within(to_x, search.targets.left, search.targets.right)
@@ -116,8 +125,9 @@ cdef inline int _shortlist(Search search, Row* row, bint prune) noexcept nogil:
 
 cdef inline void _compare_narrow(Search search, Row* row, int count, int size) noexcept nogil:
     cdef Layout layout = search.layout
-    cdef const uint8_t* source = search.source + row.y * layout.source_stride + row.left * layout.pixel
-    cdef const uint8_t* target = search.target + row.y * layout.target_stride + row.left * layout.pixel
+    cdef int64_t left = row.left * layout.pixel
+    cdef const uint8_t* source = search.source + row.y * layout.source_stride + left
+    cdef const uint8_t* target = search.target + row.y * layout.target_stride + left
     cdef int64_t first = place(&search, row.left, row.y, 0), at
     cdef int32_t costs[_ROOM]
     cdef int kept = 0, listed
@@ -172,7 +182,8 @@ cdef inline void offer_starts(const Search* search, Row* row) noexcept nogil:
         for at in range(row.width):
             x = row.left + at
             window = window_of(search, x, row.y)
-            start = search.start + row.y * search.start_stride + 2 * (<int64_t>x * search.starts + rank)
+            start = search.start + row.y * search.start_stride
+            start += 2 * (<int64_t>x * search.starts + rank)
             row.dx[at] = min(max(start[0], window.left - x), window.right - 1 - x)
             row.dy[at] = min(max(start[1], window.top - row.y), window.bottom - 1 - row.y)
         offer_row(search, row, False)
@@ -198,7 +209,7 @@ cdef inline void propagate_from_row(const Search* search, Row* row, int y) noexc
 cdef inline void propagate_along(const Search* search, Row* row, int step) noexcept nogil:
     """Pass each offset rightwards (step 1) or leftwards (-1), for as long as it is kept."""
     cdef int64_t first
-    cdef int rank, listed, at, taken, reached
+    cdef int rank, listed, at, taken, reached, dx, dy
     cdef int to = step > 0, away = step < 0, end = row.width - 1 if step > 0 else 0
     for rank in range(search.k):
         first = place(search, row.left, row.y, rank)
@@ -211,7 +222,8 @@ cdef inline void propagate_along(const Search* search, Row* row, int step) noexc
             at = taken = row.kept[listed if step > 0 else row.kept_count - 1 - listed]
             if at * step <= reached:
                 continue
-            while at != end and offer(search, row.left + at + step, row.y, row.dx[taken], row.dy[taken]):
+            dx, dy = row.dx[taken], row.dy[taken]
+            while at != end and offer(search, row.left + at + step, row.y, dx, dy):
                 at += step
             reached = at * step
 

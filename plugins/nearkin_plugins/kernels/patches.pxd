@@ -84,7 +84,8 @@ cdef inline Search as_search(state) except *:
     search.starts = 0 if problem.start is None else problem.start.shape[2]
     search.start_stride = 2 * search.starts * state.source.shape[1]
     search.start = i32_data(problem.start)
-    search.start += search.layout.size // 2 * (search.start_stride + 2 * search.starts)
+    if search.starts:
+        search.start += search.layout.size // 2 * (search.start_stride + 2 * search.starts)
     search.k, search.stride = state.costs.shape[1:]
     search.dx = i32_data(state.dx)
     search.dy = i32_data(state.dy)
@@ -171,10 +172,11 @@ cdef inline bint offer(const Search* search, int x, int y, int dx, int dy) noexc
 cdef inline void _fill_from_row(
     const Search* search, int x, int y, int column, int stop, int row
 ) noexcept nogil:
-    cdef const uint8_t* allowed = search.allowed + row * search.allowed_stride
+    cdef const uint8_t* allowed
     cdef const uint8_t* found
     while column < stop and worst_cost(search, x, y) == INFINITY:
         if search.allowed != NULL:
+            allowed = search.allowed + row * search.allowed_stride
             found = <uint8_t*>memchr(allowed + column, 1, stop - column)
             if found == NULL:
                 return

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from nearkin import Context, Field, PatchProblem, TooLargeError
 from nearkin.arrays import Array, aligned_empty, require_memory
@@ -55,12 +56,24 @@ def bounds(mask: Array) -> Tile:
     return Tile(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)
 
 
+def empty_with_slack(shape: tuple[int, ...], dtype: type = np.uint8) -> Array:
+    """Return room for an image. If it is of bytes, a search can read it without a copy."""
+    memory: Array = np.empty(math.prod(shape) + _SLACK, dtype)
+    memory[-_SLACK:] = 0
+    return memory[:-_SLACK].reshape(shape)
+
+
+def _has_slack(image: Array) -> bool:
+    memory = image.base
+    if not isinstance(memory, np.ndarray) or not memory.flags.c_contiguous:
+        return False
+    return byte_bounds(memory)[1] - byte_bounds(image)[1] >= _SLACK
+
+
 def _with_slack(
     image: Array, dtype: type, context: Context, change: Callable[[Array], Array] = np.asarray
 ) -> Array:
-    memory: Array = np.empty(image.size + _SLACK, dtype)
-    memory[image.size :] = 0
-    old, new = image.reshape(-1), memory[: image.size]
+    old, new = image.reshape(-1), empty_with_slack((image.size,), dtype)
 
     def copy(start: int, stop: int) -> None:
         new[start:stop] = change(old[start:stop])
@@ -74,7 +87,7 @@ def _kernel_images(problem: PatchProblem, context: Context) -> tuple[Array, Arra
     images = problem.source, problem.target
     small = problem.patch_size**2 * problem.source.shape[2] <= _MOST_BYTE_VALUES
     if small and all(image.dtype in (np.uint8, bool) for image in images):
-        source, target = (_with_slack(image, np.uint8, context) for image in images)
+        source, target = (x if _has_slack(x) else _with_slack(x, np.uint8, context) for x in images)
         return source, target, 1.0
     low = min((float(image.min()) for image in images if image.size), default=0)
     high = max((float(image.max()) for image in images if image.size), default=0)

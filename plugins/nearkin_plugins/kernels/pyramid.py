@@ -14,7 +14,7 @@ from nearkin import Context
 from nearkin.arrays import Array, require_memory
 from nearkin_plugins.kernels import _resize
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 19
 _SLACK = 16  # The lanes of the widest vector.
 
 
@@ -35,8 +35,12 @@ def _taps(old: int, new: int, channels: int) -> tuple[Array, Array]:
     )
 
 
-def resize(image: Array, shape: tuple[int, ...], context: Context | None = None) -> Array:
+def resize(
+    image: Array, shape: tuple[int, ...], context: Context | None = None, out: Array | None = None
+) -> Array:
     """Return a non-empty (H, W) or (H, W, C) image with the height and width ``shape[:2]``.
+
+    It is written to ``out``, if given, which is contiguous and has the shape and dtype to match.
 
     Examples
     --------
@@ -45,11 +49,11 @@ def resize(image: Array, shape: tuple[int, ...], context: Context | None = None)
     """
     image = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
     height, width = shape[:2]
-    if image.shape[:2] == (height, width):
+    if image.shape[:2] == (height, width) and out is None:
         return image
     channels = math.prod(image.shape[2:])
     require_memory(height * width * channels * image.itemsize, "the resized image")
-    resized = np.empty((height, width, *image.shape[2:]), image.dtype)
+    resized = np.empty((height, width, *image.shape[2:]), image.dtype) if out is None else out
     down, across = _taps(image.shape[0], height, 1), _taps(image.shape[1], width, channels)
 
     def resize_rows(start: int, stop: int) -> None:

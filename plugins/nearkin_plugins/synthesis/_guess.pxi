@@ -5,7 +5,7 @@ cdef enum:
     CHANNELS = 4
     USABLE = 8  # the plane after the sharp and the blurred channels
     PLANES = 9
-    MOST_CLUES = 4096
+    MOST_CLUES = 2048
 
 cdef struct Clues:
     int count
@@ -56,9 +56,8 @@ cdef inline vf32 _misfits(const Clues* clues, const float* places, int64_t width
         share = splat_f32(clues.weights[at]) * load_f32(places + clues.flags[at])
         total += share * squares
         overlap += share
-    return select_f32(
-        less_f32(overlap, splat_f32(0.4)), splat_f32(INFINITY), total / (overlap * sqrt_f32(overlap))
-    )
+    total /= overlap * sqrt_f32(overlap)
+    return select_f32(less_f32(overlap, splat_f32(0.4)), splat_f32(INFINITY), total)
 
 
 def best_places(survey, points, offsets):

@@ -11,7 +11,7 @@ from nearkin.io.images import as_image, as_mask
 from nearkin.kinds.fields import FieldSolverChoice
 from nearkin.kinds.fields.patches import whole_patches
 from nearkin.options import convert
-from nearkin_plugins.kernels.patches import Tile, bounds
+from nearkin_plugins.kernels.patches import Tile, bounds, empty_with_slack
 from nearkin_plugins.kernels.pyramid import resize
 from nearkin_plugins.synthesis import guess, masks
 from nearkin_plugins.synthesis.levels import Levels, guide_of, in_bands
@@ -40,13 +40,19 @@ def _scale(guide: Array, usable: Array, hole: Array, size: int) -> _Scale:
     return _Scale(guide, usable, box, np.ascontiguousarray(hole[window(box)]))
 
 
-def _has_patches(usable: Array, size: int, count: int = 1) -> bool:
+def _has_patches(usable: Array, size: int, count: int) -> bool:
     """Return whether a mask holds some whole patches, looking no further than it must."""
     for top in range(0, len(usable), 256):
-        count -= np.count_nonzero(whole_patches(usable[top : top + 255 + size], size))
+        count -= int(np.count_nonzero(whole_patches(usable[top : top + 255 + size], size)))
         if count <= 0:
             return True
     return False
+
+
+def _fitting_size(usable: Array, largest: int) -> int | None:
+    """Return the largest patch size that leaves a fair choice of patches, if any does."""
+    count = 1 + int(np.count_nonzero(usable)) // 50
+    return next((size for size in range(largest, 1, -2) if _has_patches(usable, size, count)), None)
 
 
 def _surroundings(hole: Array, source: Array | None, box: Tile, size: int) -> tuple[Tile, Array]:
@@ -69,7 +75,7 @@ def _scales(guide: Array, usable: Array, hole: Array, loop: Loop) -> list[_Scale
     """Return ever smaller scales, until a first guess spans the hole or little is left to copy."""
     size, context = loop.patch_size, loop.context
     scales = [_scale(guide, usable, hole, size)]
-    usable, hole = (mask.view(np.uint8) * np.uint8(255) for mask in (usable, hole))
+    usable, hole = context.map(masks.as_bytes, (usable, hole))
     while (core := masks.eroded(scales[-1].hole, guess.DEEPEST)).any():
         # Shapes settle at the coarse scales, so the steps there are shorter.
         ratio = 0.5 if masks.eroded(core, 3 * guess.DEEPEST).any() else 0.65
@@ -77,7 +83,7 @@ def _scales(guide: Array, usable: Array, hole: Array, loop: Loop) -> list[_Scale
         usable, hole = resize(usable, shape, context), resize(hole, shape, context)
         if not _has_patches(usable > 96, size, _FEW_PATCHES):
             break
-        guide = resize(guide, shape, context)
+        guide = resize(guide, shape, context, empty_with_slack((*shape, 4)))
         scales.append(_scale(guide, usable > 96, hole > 160, size))
     return scales
 
@@ -114,7 +120,7 @@ def _match_thin_parts(canvas: Array, hole: Array, example: Example, loop: Loop) 
     if thin.any():
         fresh = Example(example.guide, example.usable)
         loop.refine(canvas, [fresh], _FIRST_EFFORT._replace(redraw=True), thin)
-        assert fresh.weights is not None
+        assert fresh.forward is not None and fresh.weights is not None
         example.forward = np.where(fresh.weights[..., None] > 0, fresh.forward, example.forward)
 
 
@@ -167,18 +173,18 @@ def _fill_smoothly(image: Array, holes: Array, context: nk.Context) -> None:
     )
 
 
-def _fill(photo: Array, holes: Array, usable: Array, box: Tile, loop: Loop, out: Array) -> None:
-    """Fill, in ``out``, the holes in one rectangle of a photo."""
+def _fill(out: Array, holes: Array, usable: Array, box: Tile, loop: Loop) -> None:
+    """Fill the holes in one rectangle of a photo, in place."""
     context = loop.context
     require_memory(
-        (12 + 2 * photo[0, 0].nbytes) * holes.size + 120 * box.width * box.height, "inpainting"
+        (12 + 2 * out[0, 0].nbytes) * holes.size + 120 * box.width * box.height, "inpainting"
     )
-    photo = _blanked(photo, holes, context)
+    photo = _blanked(out, holes, context)
     levels = Levels.of(photo)
     values = levels.encode(photo, context)
     own = np.zeros(holes.shape, bool)
     own[window(box)] = holes[window(box)]
-    size = next((n for n in range(loop.patch_size, 1, -2) if _has_patches(usable, n)), None)
+    size = _fitting_size(usable, loop.patch_size)
     if size is None:
         _fill_smoothly(values, holes, context)
         filled = values[window(box)]
@@ -199,13 +205,15 @@ def filled_in(pixels: Array, hole: Array, source: Array | None, loop: Loop) -> A
     result = np.empty_like(pixels)
     if pixels.size:
         in_bands(lambda a, b: np.copyto(result[a:b], pixels[a:b]), pixels, loop.context)
-    boxes = masks.groups(hole, _GAP)
+    boxes, done = masks.groups(hole, _GAP), np.zeros(hole.shape, bool)
     with loop.context.pool(), loop.context.task("Filling holes", len(boxes)) as task:
         for box in boxes:
             part, usable = _surroundings(hole, source, box, loop.patch_size)
-            photo, out = (np.atleast_3d(image[window(part)]) for image in (pixels, result))
-            holes = np.ascontiguousarray(hole[window(part)])
-            _fill(photo, holes, np.ascontiguousarray(usable), masks.within(box, part), loop, out)
+            # Holes that are done give context to the rest, but nothing is copied from them.
+            holes = hole[window(part)] & ~done[window(part)]
+            photo = np.atleast_3d(result[window(part)])
+            _fill(photo, holes, np.ascontiguousarray(usable), masks.within(box, part), loop)
+            done[window(box)] = True
             task.advance()
     return result
 
@@ -261,6 +269,6 @@ def inpaint(
     if hole.size and hole.all():
         raise nk.InputError("mask covers the whole image; wanted some pixels to fill it from")
     usable = None if source is None else as_mask(source, pixels.shape, "source") & ~hole
-    if usable is not None and hole.any() and not _has_patches(usable, 3):
-        raise nk.InputError("source has no 3 x 3 pixels outside the mask; wanted a larger region")
+    if usable is not None and hole.any() and not _fitting_size(usable, 3):
+        raise nk.InputError("source is too thin outside the mask; wanted 3 x 3 pixels or more")
     return filled_in(pixels, hole, usable, loop)

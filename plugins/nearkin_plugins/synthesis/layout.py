@@ -84,5 +84,5 @@ def plan(guide: Array, protect: Array, remove: Array | None, shape: tuple[int, i
         detail = resize(profile, (1, guide.shape[axis]))[0].astype(np.float64) + 1
         if remove is not None and shape[axis] < guide.shape[axis]:
             detail[remove.any(axis=1 - axis)] /= 2
-        edges.append(_edges(detail, protect.any(axis=1 - axis), shape[axis], name))
+        edges.append(_edges(detail, np.asarray(protect.any(axis=1 - axis)), shape[axis], name))
     return Layout(*edges)

@@ -1,5 +1,6 @@
 """Pixels of any dtype as levels from 0 to 255, and the guide that patches are matched on."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -8,15 +9,22 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.io.images import to_dtype
+from nearkin_plugins.kernels.patches import empty_with_slack
 from nearkin_plugins.synthesis import _kernels
 
 _VALUES_AT_ONCE = 1 << 18
 _TEXTURE_GAIN = 12.0
 
 
+def band_rows(image: Array, values: int) -> int:
+    """Return the rows in a band of at most about so many values; bands pair up, for two threads."""
+    count = math.ceil(image.size / values)
+    return max(math.ceil(len(image) / (count + count % 2 if count > 1 else 1)), 8)
+
+
 def in_bands(function: Callable[[int, int], object], image: Array, context: nk.Context) -> None:
     """Call ``function(top, bottom)`` for each band of an image's rows."""
-    context.map_chunks(function, len(image), max(8, _VALUES_AT_ONCE // image[0].size))
+    context.map_chunks(function, len(image), band_rows(image, _VALUES_AT_ONCE))
 
 
 class Levels(NamedTuple):
@@ -85,7 +93,7 @@ def guide_of(values: Array, hole: Array | None, context: nk.Context) -> Array:
     if channels != 3 or values.dtype != np.uint8:
         colours = np.empty((height, width, 3), np.uint8)
         in_bands(lambda a, b: np.copyto(colours[a:b], _colours(values[a:b])), values, context)
-    guide = np.empty((height, width, 4), np.uint8)
+    guide = empty_with_slack((height, width, 4))
 
     def add_texture(top: int, bottom: int) -> None:
         lines = np.full((4, width + 2), -1, np.float32)

@@ -47,8 +47,8 @@ class Example:
         The weight of the match of each patch of the canvas: a number, or one for each.
     importance
         None, or the weight with which each patch of the example asks for a place in the canvas.
-    reach
-        None, or the longest offset.
+    search_range
+        None, or the longest offsets.
     forward, backward
         The offsets from the canvas and to it, once there are any.
     weights
@@ -58,8 +58,8 @@ class Example:
     guide: Array
     usable: Array | None = None
     trust: Array | float = 1.0
-    importance: Array | float | None = None
-    reach: int | None = None
+    importance: float | None = None
+    search_range: tuple[int, int] | None = None
     forward: Array | None = None
     backward: Array | None = None
     weights: Array | None = None
@@ -190,7 +190,7 @@ class Loop:
         # These hold a view of the canvas, so they see each vote.
         problems = [
             nk.PatchProblem(
-                canvas, example.guide, size, None, wanted, example.usable, example.reach
+                canvas, example.guide, size, None, wanted, example.usable, example.search_range
             )
             for example in examples
         ]
@@ -215,5 +215,5 @@ class Loop:
         problem = nk.PatchProblem(example.guide, canvas, self.patch_size, start=example.backward)
         field = self.match(problem, radius)
         example.backward = field.offsets
-        weights = np.multiply(field.valid, example.importance, dtype=np.float32)
+        weights = field.valid * np.float32(example.importance)
         return Ballot(example.guide, field.offsets, weights, backward=True)

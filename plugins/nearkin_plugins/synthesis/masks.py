@@ -6,6 +6,9 @@ from nearkin.arrays import Array
 from nearkin.kinds.fields.patches import whole_patches
 from nearkin_plugins.kernels.patches import Tile, bounds
 
+_SMALL_GROUP = 1 << 16  # pixels
+_SPARSE = 12  # A mask is sparse if it sets under one pixel in this many.
+
 
 def window(box: Tile) -> tuple[slice, slice]:
     """Return the index of a rectangle."""
@@ -60,30 +63,49 @@ def depth(mask: Array, most: int) -> Array:
     return steps
 
 
-def _runs(flags: Array, gap: int) -> list[tuple[int, int]]:
-    places = np.flatnonzero(flags)
+def _runs(mask: Array, axis: int, gap: int) -> list[tuple[int, int]]:
+    places = np.flatnonzero(mask.any(axis=1 - axis))
     breaks = np.flatnonzero(np.diff(places) > gap)
     return list(
         zip(places[np.r_[0, breaks + 1]].tolist(), (places[np.r_[breaks, -1]] + 1).tolist())
     )
 
 
+def _halves(part: Array) -> list[Tile]:
+    """Return two pieces of a large and nearly empty mask, cut where it is thin; or else one."""
+    height, width = part.shape
+    whole = [Tile(0, 0, width, height)]
+    if part.size < max(_SMALL_GROUP, _SPARSE * np.count_nonzero(part)):
+        return whole
+    counts = np.count_nonzero(part, axis=int(height > width))
+    middle = np.arange(len(counts) // 4, len(counts) * 3 // 4)
+    cut = int(middle[(counts[middle] + np.abs(middle / len(counts) - 0.5)).argmin()])
+    if int(counts[cut]) > max(64, min(height, width) // _SPARSE):
+        return whole
+    if height > width:
+        return [Tile(0, 0, width, cut), Tile(0, cut, width, height)]
+    return [Tile(0, 0, cut, height), Tile(cut, 0, width, height)]
+
+
 def groups(mask: Array, gap: int) -> list[Tile]:
-    """Return rectangles that hold all of a mask, cut wherever over ``gap`` lines are clear."""
+    """Return rectangles that hold each pixel of a mask once, and not too much else.
+
+    They are cut wherever over ``gap`` lines are clear, and along such things as a slanting wire.
+    """
     whole = bounds(mask)
     pending, found = [whole] if whole.width else [], []
     while pending:
         box = pending.pop()
         part = mask[window(box)]
         pieces = [
-            Tile(box.left + left, box.top + top, box.left + right, box.top + bottom)
-            for top, bottom in _runs(part.any(axis=1), gap)
-            for left, right in _runs(part[top:bottom].any(axis=0), gap)
+            Tile(left, top, right, bottom)
+            for top, bottom in _runs(part, 0, gap)
+            for left, right in _runs(part[top:bottom], 1, gap)
         ]
-        if pieces == [box]:
+        if pieces == [within(box, box)] and len(pieces := _halves(part)) == 1:
             found.append(box)
         else:
-            pending += pieces
+            pending += [within(piece, Tile(-box.left, -box.top, 0, 0)) for piece in pieces]
     return sorted(found)
 
 
@@ -97,3 +119,8 @@ def paste(image: Array, pixels: Array, mask: Array) -> None:
     """Copy pixels into an (H, W, C) image, where an (H, W) mask is set."""
     if mask.any():  # Broadcasting over a few channels is far slower than repeating the mask.
         np.copyto(image, pixels, where=mask[..., None].repeat(image.shape[2], axis=2))
+
+
+def as_bytes(mask: Array) -> Array:
+    """Return a mask as 0 and 255, which can be resized."""
+    return mask.view(np.uint8) * np.uint8(255)

@@ -56,7 +56,7 @@ def _improved(motion: Array, a: Array, b: Array, loop: Loop) -> Array:
     """Return a halfway motion plus what is left to match, smoothed from where that is surest."""
     context, size = loop.context, loop.patch_size
     a, b = warp(a, motion, -0.5, context), warp(b, motion, 0.5, context)
-    field = loop.match(nk.PatchProblem(a, b, size, search_range=2))
+    field = loop.match(nk.PatchProblem(a, b, size, search_range=(2, 2)))
     assert field.costs is not None
     green = a[..., 1].astype(np.float32)
     contrast = _blurred(np.abs(green - _blurred(green, 3, context)), 3, context)
@@ -101,7 +101,9 @@ def _regenerated(a: Array, b: Array, time: float, loop: Loop) -> Array:
     for guide, share in zip(guides, (1 - time, time)):
         # The photo with more to show at a place lasts longer there, so less is seen double.
         trust = share * (_blurred(guide[..., 3], 6, context) + np.float32(8))
-        examples.append(Example(guide, trust=trust, reach=3, forward=still, weights=trust))
+        examples.append(
+            Example(guide, trust=trust, search_range=(3, 3), forward=still, weights=trust)
+        )
     loop.vote(canvas, None, [example.ballot(example.guide) for example in examples])
     loop.refine(canvas, examples, Effort(2, 1))
     ballots = [example.ballot(image) for example, image in zip(examples, (a, b))]

@@ -27,7 +27,7 @@ from nearkin_plugins.synthesis.warping import warp
 MOST_STRETCH = 16
 _COARSEST = 8_000  # pixels
 _BOTH_WAYS = 100_000  # With more pixels the layout is settled, and one direction will do.
-_SQUEEZE = 0.07  # The most that a side changes in one step.
+_SQUEEZE = 0.15  # The most that a side changes in one step. Each step lets upright lines drift.
 _COMPLETENESS = 0.2  # The weight of all the photo's patches, against 1 for all the canvas's.
 
 
@@ -94,7 +94,7 @@ def _synthesise(guide: Array, protect: Array, goal: Layout, loop: Loop) -> Examp
                 loop.vote(canvas, None, [example.ballot(image)])
             unknown = None
             if protect.any():
-                kept = resize(protect.view(np.uint8) * np.uint8(255), image.shape, context) > 127
+                kept = resize(masks.as_bytes(protect), image.shape, context) > 127
                 unknown = _pin(canvas, image, kept, layout.move_to(photo.fitted(scale)))
             effort = Effort(1, 2) if example.importance is None else Effort(3, 8, redraw=True)
             loop.refine(canvas, [example], effort, unknown)

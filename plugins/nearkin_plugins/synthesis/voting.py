@@ -10,10 +10,10 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.io.images import as_image
 from nearkin_plugins.synthesis import _kernels
-from nearkin_plugins.synthesis.levels import Levels
+from nearkin_plugins.synthesis.levels import Levels, band_rows
 
 _SLACK = 16  # The lanes of the widest vector.
-_VALUES_AT_ONCE = 1 << 17  # A band's sums stay in the cache.
+_FEWEST_VALUES, _MOST_VALUES = 1 << 16, 1 << 18  # in a band: worth a thread, and still cached
 _MOST_WORK = 4e8
 
 
@@ -83,7 +83,8 @@ def vote(
         wanted = None if where is None else where[top:bottom]
         vote_rows(ballots, taper, canvas.shape, top, canvas[top:bottom], wanted)
 
-    rows = max(_VALUES_AT_ONCE // canvas[0].size, 16)
+    # A band also goes through the patches that overlap it, so a large canvas gets larger bands.
+    rows = band_rows(canvas, min(max(canvas.size // 4, _FEWEST_VALUES), _MOST_VALUES))
     rows = min(rows, math.ceil(_MOST_WORK / (canvas[0].size * len(taper) ** 2)))
     context.map_chunks(vote_band, len(canvas), rows)
 

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import nearkin as nk
 from nearkin.io.images import as_image
+from nearkin_plugins.synthesis import masks
 
 
 def box(shape, rows, columns):
@@ -132,3 +133,17 @@ HOLE = box((30, 30), (5, 9), (5, 9))
 def test_bad_arguments_are_named(mask, arguments, message):
     with pytest.raises(nk.InputError, match=message):
         nk.inpaint(np.zeros((30, 30)), mask, **arguments)
+
+
+def test_a_slanting_wire_is_removed_piece_by_piece(photos):
+    photo = as_image(photos / "rocket.jpg")
+    y, x = np.indices(photo.shape[:2])
+    wire = np.abs(3 * y - 2 * x) < 12
+    pieces = masks.groups(wire, 48)
+    assert sum(piece.width * piece.height for piece in pieces) < wire.size / 3
+    assert (
+        np.abs(nk.inpaint(photo | wire[..., None] * np.uint8(255), wire) - photo.astype(int))[
+            wire
+        ].mean()
+        < 8
+    )
