@@ -28,6 +28,7 @@ _ROWS_AT_ONCE = 1 << 20
 _SAMPLE = 1 << 18
 _CELL = 2.0  # sigmas
 _VERTICES_PER_CELL = 4
+_CHEAP_SPLIT = 80.0  # sigmas; below this, margins cost more than a look at a sample
 _SHORTEST_SPLIT = 24.0  # sigmas; below this, margins would be most of the work
 
 
@@ -37,13 +38,6 @@ def _is_small(count: int, extents: Array, pixel_bytes: int) -> bool:
     vertices = min(5 * count, cells / 3)
     point_bytes = 4 * (len(extents) + 1) + 4 * pixel_bytes  # its simplex, and copies of its values
     return count * point_bytes <= _MOST_BYTES and vertices <= _MOST_VERTICES
-
-
-def _has_few_vertices(points: Positions) -> bool:
-    """Judge by a sample. Those alone in their cell tell how many cells the rest would add."""
-    count = min(len(points), _SAMPLE)
-    occupied, alone = census(points, count, _CELL)
-    return _VERTICES_PER_CELL * (occupied + alone * (len(points) / count - 1)) <= _MOST_VERTICES
 
 
 @attrs.frozen
@@ -82,13 +76,7 @@ class Parts:
         for box, is_small in self._boxes(whole, colours):
             if self.samples is not self.guide:
                 self._upsample(box)
-            elif (
-                is_small
-                or colours.max() < _SHORTEST_SPLIT
-                or _has_few_vertices(
-                    self._positions(self._with_margin(box, self.guide), self.guide)
-                )
-            ):
+            elif is_small or colours.max() < _SHORTEST_SPLIT or self._has_few_vertices(box):
                 self._filter(box)
             else:
                 self._filter_by_colour(box)
@@ -99,12 +87,22 @@ class Parts:
         count = math.prod(side.stop - side.start for side in self._with_margin(box, self.guide))
         is_small = _is_small(count, np.concatenate([extents, colours]), self._pixel_bytes)
         axis = int(np.argmax(extents * (sizes > 1)))
+        if not is_small and extents[axis] < _CHEAP_SPLIT:
+            fits = _is_small(count, np.zeros(len(box) + len(colours)), self._pixel_bytes)
+            is_small = fits and self._has_few_vertices(box)
         if is_small or extents[axis] < _SHORTEST_SPLIT or sizes[axis] == 1:
             yield box, is_small
             return
         middle = (box[axis].start + box[axis].stop) // 2
         for half in slice(box[axis].start, middle), slice(middle, box[axis].stop):
             yield from self._boxes((*box[:axis], half, *box[axis + 1 :]), colours)
+
+    def _has_few_vertices(self, box: Box) -> bool:
+        """Judge by a sample. Those alone in their cell tell how many cells the rest would add."""
+        points = self._positions(self._with_margin(box, self.guide), self.guide)
+        count = min(len(points), _SAMPLE)
+        occupied, alone = census(points, count, _CELL)
+        return _VERTICES_PER_CELL * (occupied + alone * (len(points) / count - 1)) <= _MOST_VERTICES
 
     def _with_margin(self, box: Box, array: Array) -> Box:
         """Return the box of ``array``, at either size, that has weight in a box of the result."""

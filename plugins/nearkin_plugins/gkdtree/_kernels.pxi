@@ -26,23 +26,27 @@ cdef inline void expect(
     const Beam* beam, const float* models, int64_t dimension, const float* queries, vf32* highest
 ) noexcept nogil:
     """Writes the logarithm of each node's expected weight for each query, and finds the highest."""
-    cdef vf32 sums[MOST_VECTORS]
-    cdef vf32 step
+    cdef vf32 sums[2][MOST_VECTORS]
+    cdef vf32 query, step
     cdef const float* model
-    cdef int64_t i, j
-    cdef int k
-    for i in range(beam.count):
-        model = models + beam.nodes[i] * (2 * dimension + 1)
-        for k in range(BLOCK // LANES32):
-            sums[k] = v.splat_f32(model[2 * dimension])
+    cdef int64_t i, j, side, k, size = 2 * dimension + 1
+    # Nodes come in pairs of siblings. A last one without a sibling still has room for it.
+    for i in range(0, beam.count, 2):
+        model = models + beam.nodes[i] * size
+        for side in range(2):
+            for k in range(BLOCK // LANES32):
+                sums[side][k] = v.splat_f32(model[side * size + 2 * dimension])
         for j in range(dimension):
             for k in range(BLOCK // LANES32):
-                step = v.load_f32(queries + j * BLOCK + k * LANES32) * v.splat_f32(model[j])
-                step -= v.splat_f32(model[dimension + j])
-                sums[k] -= step * step
-        for k in range(BLOCK // LANES32):
-            v.store_f32(beam.expected + i * BLOCK + k * LANES32, sums[k])
-            highest[k] = v.max_f32(highest[k], sums[k])
+                query = v.load_f32(queries + j * BLOCK + k * LANES32)
+                for side in range(2):
+                    step = query * v.splat_f32(model[side * size + j])
+                    step -= v.splat_f32(model[side * size + dimension + j])
+                    sums[side][k] -= step * step
+        for side in range(2):
+            for k in range(BLOCK // LANES32 if i + side < beam.count else 0):
+                v.store_f32(beam.expected + (i + side) * BLOCK + k * LANES32, sums[side][k])
+                highest[k] = v.max_f32(highest[k], sums[side][k])
 
 
 cdef inline void score(

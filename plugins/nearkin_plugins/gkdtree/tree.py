@@ -11,7 +11,7 @@ from nearkin_plugins.kernels import splitting
 from nearkin_plugins.kernels.gauss import BLOCK, Cloud, padded
 
 LEAF_SIZE = 16
-_BEAM_PER_SAMPLE = 1.75
+_BEAM_PER_SAMPLE = 1.5
 _WIDEST = 1e6  # sigmas
 _WORK_AT_ONCE = 1 << 23  # sources, times the floats in each
 
@@ -56,7 +56,7 @@ def _models(points: Array, count: int, depth: int, context: nk.Context) -> Array
     """
     dimension = points.shape[1]
     require_memory((8 << depth) * (2 * dimension + 1), "the tree")
-    models = np.empty((2 << depth, 2 * dimension + 1), np.float32)
+    models = np.zeros((2 << depth, 2 * dimension + 1), np.float32)
     leaves = points[: count + -count % LEAF_SIZE].reshape(-1, LEAF_SIZE, dimension)
     sizes = np.minimum(count - LEAF_SIZE * np.arange(len(leaves)), LEAF_SIZE)[:, None]
     means = np.einsum("ijk->ik", leaves) / np.float32(LEAF_SIZE)

@@ -10,7 +10,7 @@ from nearkin_plugins.nl_means.noise import sample_blocks
 
 _SAMPLE_VALUES = 1 << 20
 _VALUES_AT_ONCE = 1 << 21
-_TOLERANCE = 2.2  # the filter's sigma along a component, in sigmas of the noise
+_TOLERANCE = 3.0  # the filter's sigma along a component, in sigmas of the noise
 
 
 def patch_components(pixels: Array, patch: int, count: int, context: nk.Context) -> Array:

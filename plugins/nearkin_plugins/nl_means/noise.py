@@ -40,7 +40,7 @@ def sample_blocks(pixels: Array, size: int, most_values: int) -> Array:
 def _cosines(size: int) -> Array:
     basis: Array = np.cos(np.pi / size * np.outer(np.arange(size), np.arange(size) + 0.5))
     basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-    return basis
+    return basis.astype(np.float32)
 
 
 def measure(pixels: Array, white: float, sigma: float | None = None) -> Noise:
@@ -55,11 +55,12 @@ def measure(pixels: Array, white: float, sigma: float | None = None) -> Noise:
     high = frequency >= 0.5 * frequency.max() + 1e-9
     if blank.mean() > 0.9 or not high.any():
         return Noise(sigma or 0.0, 1.0, white)
-    blocks = blocks[~blank & (clipped <= np.median(clipped[~blank]) + 1)].astype(np.float32)
+    blocks = blocks[~blank & (clipped <= np.quantile(clipped[~blank], 0.25) + 1)].astype(np.float32)
 
-    basis = np.kron(_cosines(height), _cosines(width)).astype(np.float32)
-    spectra = (blocks.reshape(-1, height * width) @ basis.T).reshape(len(blocks), channels, -1)
-    texture = np.square(spectra).sum(axis=1) @ (~high & (frequency > 0)).astype(np.float32)
+    # One large product would wake BLAS's threads, which then spin while ours need the cores.
+    spectra = (_cosines(height) @ blocks @ _cosines(width).T).reshape(len(blocks), channels, -1)
+    low = (~high & (frequency > 0)).astype(np.float32)
+    texture = np.einsum("bcf,bcf,f->b", spectra, spectra, low)
     flattest = np.argsort(texture)[: max(_FEWEST_BLOCKS, int(_FLATTEST * len(blocks)))]
     noise = spectra[flattest][:, :, high].astype(np.float64)
     variance, shared = np.square(noise).mean(), np.square(noise.mean(axis=1)).mean()
