@@ -4,12 +4,13 @@ import numpy as np
 
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from nearkin.simd cimport vector as v
 from nearkin.simd.buffers cimport (
     any_data, f32_data, i32_data, i64_data, u8_data, u16_data, u64_data
 )
-from nearkin.simd.vector cimport LANES32, vf32
+from nearkin.simd.vector cimport LANES8, LANES32, vf32, vi32, vu8, vu32
 from nearkin_plugins.kernels.distances cimport as_floats, item_size
 
 
@@ -23,6 +24,9 @@ cdef enum:
     AHEAD = 6  # words between asking for a list and reading it
     LINE = 64
     MOST_FETCHED = 16 * LINE  # Past this, the processor sees the stream for itself.
+    CODE_BYTES = 16
+    RUN = 64  # codes whose verdicts share one mask
+    RUNS_AHEAD = 16
     ROWS_TOGETHER = 4
 
 cdef float TINY = 1e-30
@@ -36,10 +40,17 @@ cdef struct Lists:
 
 
 cdef Lists lists_of(query, lists, int64_t photo_count) except *:
-    return Lists(
+    cdef int64_t vocabulary = len(lists["starts"]) - 1, at
+    cdef bint is_foreign = False
+    cdef Lists found = Lists(
         i32_data(query["words"]), len(query["words"]), i64_data(lists["starts"]),
         u16_data(lists["photos"]), photo_count - 1,
     )
+    for at in range(found.word_count):
+        is_foreign |= not 0 <= found.words[at] < vocabulary
+    if is_foreign:
+        raise ValueError("the query's signature comes from another encoder")
+    return found
 
 
 cdef inline void fetch(const char* start, int64_t size) noexcept nogil:
@@ -105,24 +116,92 @@ def score_weights(query, packed, int kernel, scores):
                 )
 
 
+cdef inline vi32 pair_sums(vi32 a, vi32 b) noexcept nogil:
+    return v.evens_i32(a, b) + v.odds_i32(a, b)
+
+
+cdef inline vi32 code_distances(const uint8_t* codes, vu8 own) noexcept nogil:
+    """The distances of LANES32 codes from one that fills the vector."""
+    cdef vi32 counts[4]
+    cdef int part
+    for part in range(4):
+        counts[part] = v.popcount_u32(<vu32>(v.load_u8(codes + part * LANES8) ^ own))
+    return pair_sums(pair_sums(counts[0], counts[1]), pair_sums(counts[2], counts[3]))
+
+
+cdef inline uint64_t near_codes(
+    const uint8_t* codes, int64_t count, vu8 own, vi32 farthest, int32_t* distances
+) noexcept nogil:
+    """Store the distances of 1 to RUN codes, read as whole vectors; give a bit for each near."""
+    cdef uint64_t near = 0
+    cdef int64_t first = 0
+    cdef vi32 found
+    while first < count:
+        found = code_distances(codes + first * CODE_BYTES, own)
+        v.store_i32(distances + first, found)
+        near |= v.bits_i32(v.at_most_i32(found, farthest)) << first
+        first += LANES32
+    return near & (~(<uint64_t>0) >> (RUN - count))
+
+
+cdef struct Run:  # Up to RUN rows of the list of the query's word `at`.
+    int64_t at, row, count, stop
+
+
+cdef inline bint advance(const Lists* lists, Run* run) noexcept nogil:
+    """Move to the next run, unless there is none."""
+    run.row += run.count
+    run.count = 0
+    while run.row == run.stop:
+        if run.at + 1 >= lists.word_count:
+            return False
+        run.at += 1
+        v.prefetch(lists.starts + lists.words[min(run.at + AHEAD, lists.word_count - 1)])
+        run.row = lists.starts[lists.words[run.at]]
+        run.stop = lists.starts[lists.words[run.at] + 1]
+    run.count = min(run.stop - run.row, <int64_t>RUN)
+    return True
+
+
 def score_codes(query, packed, table, scores):
-    """Add `table[Hamming distance]` of the two 128-bit codes, for each shared word."""
+    """Add `table[Hamming distance]` of the two 128-bit codes, for each shared word.
+
+    The table falls to 0, and the pairs that far apart never touch the scores. A scout fetches one
+    run for each that is scored, since whole lists at once would stall the scoring.
+    """
     cdef Lists lists = lists_of(query, packed, len(scores))
-    cdef const uint64_t* own = u64_data(query["codes"])
-    cdef const uint64_t* codes = u64_data(packed["codes"])
+    cdef const uint8_t* own = <uint8_t*>u64_data(query["codes"])
+    cdef const uint8_t* codes = <uint8_t*>u64_data(packed["codes"])
     cdef const float* gains = f32_data(table)
     cdef float* totals = f32_data(scores)
-    cdef uint64_t low, high
-    cdef int64_t at, row
-    cdef int distance
+    cdef vi32 farthest = v.splat_i32(np.count_nonzero(table) - 1)
+    cdef int64_t all_rows = len(packed["codes"])
+    cdef Run run = Run(-1, 0, 0, 0), scout = run
+    cdef uint8_t padded[RUN * CODE_BYTES]
+    cdef int32_t distances[RUN]
+    cdef const uint8_t* first
+    cdef const uint16_t* photos
+    cdef vu8 code
+    cdef uint64_t near
+    cdef int lane
     with nogil:
-        for at in range(lists.word_count):
-            fetch_ahead(&lists, at, codes, 16)
-            low = own[2 * at]
-            high = own[2 * at + 1]
-            for row in range(lists.starts[lists.words[at]], lists.starts[lists.words[at] + 1]):
-                distance = v.popcount(low ^ codes[2 * row]) + v.popcount(high ^ codes[2 * row + 1])
-                totals[min(lists.photos[row], lists.last_photo)] += gains[distance]
+        memset(padded, 0, sizeof(padded))
+        for lane in range(RUNS_AHEAD):
+            advance(&lists, &scout)
+        while advance(&lists, &run):
+            advance(&lists, &scout)
+            fetch(<const char*>codes + scout.row * CODE_BYTES, scout.count * CODE_BYTES)
+            fetch(<const char*>(lists.photos + scout.row), scout.count * 2)
+            first = codes + run.row * CODE_BYTES
+            if run.row + RUN > all_rows:
+                first = <uint8_t*>memcpy(padded, first, run.count * CODE_BYTES)
+            code = v.repeat16(own + run.at * CODE_BYTES)
+            near = near_codes(first, run.count, code, farthest, distances)
+            photos = lists.photos + run.row
+            while near:
+                lane = v.lowest_bit(near)
+                near &= near - 1
+                totals[min(photos[lane], lists.last_photo)] += gains[distances[lane]]
 
 
 cdef inline void vote_once(

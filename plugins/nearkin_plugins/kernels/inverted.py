@@ -101,8 +101,6 @@ class _InvertedFile(nk.Gallery):
         words = query["words"]
         if not len(words) or not query["norm"][0] > 0:
             return np.zeros(self.count, np.float32)
-        if words.min() < 0 or words.max() >= len(self.encoder.vocabulary):
-            raise nk.InputError("the query's signature comes from another encoder")
         for name, (dtype, shape) in self.encoder.columns.items():
             expect(query, name, dtype, len(words), *shape)
         scores = self.encoder.accumulate(query, self.arrays, self.count)

@@ -21,6 +21,7 @@ _HIDDEN = {"plain": False}
 _CHANCE_INLIERS = 3
 _WEIGHT_OF_INLIERS = 0.5
 _RERANKED_AT_ONCE = 10
+_SAMPLED_PER_HIT = 500
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -72,24 +73,30 @@ def best(
 ) -> list[tuple[float, Segment, int]]:
     """Return the score, segment and row of the best photos; 0 for one with nothing in common."""
 
-    def within(segment: Segment) -> tuple[Array, Array]:
+    def within(segment: Segment) -> Array:
         scores = segment.gallery.scores(query, count + len(segment.removed), context)
-        scores[segment.removed] = -np.inf
         # Where there is room for all, even those at 0 get their chance in re-ranking.
-        rows = np.flatnonzero((scores > -np.inf) & ((scores != 0) | (len(segment) <= count)))
-        if len(rows) > count:
-            rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
-        return scores[rows], rows
+        if len(segment) > count:
+            scores[scores == 0] = -np.inf
+        scores[segment.removed] = -np.inf
+        return scores
 
     if not state.segments:
         return []
     # Threads cost more to start than a small index does to score.
     shared = context if len(state) > 10_000 else nk.Context.of(context, threads=1)
-    scores, rows = zip(*shared.map(within, state.segments))
-    owners = np.arange(len(rows)).repeat(list(map(len, rows)))
-    all_scores, all_rows = np.concatenate(scores), np.concatenate(rows)
-    order = np.argsort(-all_scores, kind="stable")[:count]
-    return [(float(all_scores[i]), state.segments[owners[i]], int(all_rows[i])) for i in order]
+    scores = np.concatenate(shared.map(within, state.segments))
+    # The best of an even sample give a floor that few others pass.
+    sample = np.sort(scores[:: len(scores) // (_SAMPLED_PER_HIT * count) + 1])
+    floor = sample[-count] if len(sample) >= count else -np.inf
+    rows = np.flatnonzero(scores >= max(floor, np.finfo(np.float32).min))
+    rows = rows[np.argsort(-scores[rows], kind="stable")[:count]]
+    firsts = np.cumsum([0, *(len(segment.names) for segment in state.segments)])
+    owners = np.searchsorted(firsts, rows, "right") - 1
+    return [
+        (float(scores[row]), state.segments[owner], int(row - firsts[owner]))
+        for row, owner in zip(rows, owners)
+    ]
 
 
 def search(

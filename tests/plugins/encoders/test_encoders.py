@@ -90,6 +90,27 @@ def test_asmk_is_the_selective_kernel_of_signs(nearest, level):
     np.testing.assert_allclose(scores_of(encoder), table(score), atol=1e-5)
 
 
+@given(st.integers(1, 300), st.integers(0, 2**32))
+def test_asmk_scores_lists_of_any_length(level, count, seed):
+    encoder, rng = nk.train_encoder(PHOTOS[:1], words=4), np.random.default_rng(seed)
+    bits = rng.random((count + 1, 4, 128)) < rng.uniform(0.1, 0.5)
+    present = rng.random((count + 1, 4)) < (1, 0.5, 0.1, 0.9)
+    query, *signatures = (
+        {
+            "words": np.flatnonzero(own).astype("i4"),
+            "codes": np.packbits(codes[own], axis=1).view("u8"),
+            "norm": np.ones(1, "f4"),
+        }
+        for codes, own in zip(bits, present)
+    )
+    alike = 1 - 2 * np.mean(bits[1:] != bits[0], axis=2)
+    wanted = np.sum(alike**3 * (alike >= 0.1875) * present[1:] * present[0], axis=1)
+    gallery = encoder.gallery(encoder.pack(signatures, nk.Context()), count)
+    np.testing.assert_allclose(gallery.scores(query, 1, nk.Context()), wanted, atol=1e-6)
+    with pytest.raises(ValueError, match="another encoder"):
+        gallery.scores(query | {"words": query["words"] + 4}, 1, nk.Context())
+
+
 def test_hamming_sums_weighted_votes_of_near_codes(level):
     encoder = nk.train_encoder(PHOTOS, method="hamming", words=9, query_words=1, geometry=False)
     learnt = encoder.arrays
