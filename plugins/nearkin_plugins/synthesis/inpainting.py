@@ -23,7 +23,7 @@ _GAP = 48  # Holes that are farther apart are filled one by one.
 _FEW_PATCHES = 64
 _FIRST_EFFORT = Effort(4)
 _SMALL_HOLE, _LARGE_HOLE = 3_000, 100_000  # in pixels
-_ROUGHER = 1.05
+_ROUGHER = 1.1
 
 
 class _Scale(NamedTuple):

@@ -75,7 +75,7 @@ def _halves(part: Array) -> list[Tile]:
     """Return two pieces of a large and nearly empty mask, cut where it is thin; or else one."""
     height, width = part.shape
     whole = [Tile(0, 0, width, height)]
-    if part.size < max(_SMALL_GROUP, _SPARSE * np.count_nonzero(part)):
+    if part.size < max(_SMALL_GROUP, _SPARSE * int(np.count_nonzero(part))):
         return whole
     counts = np.count_nonzero(part, axis=int(height > width))
     middle = np.arange(len(counts) // 4, len(counts) * 3 // 4)

@@ -12,7 +12,7 @@ from nearkin_plugins.synthesis import _kernels
 from nearkin_plugins.synthesis.levels import in_bands
 from nearkin_plugins.synthesis.voting import Ballot, vote_rows
 
-_TAPER = np.array([1, 8, 1], np.float32)
+_TAPER = np.array([1, 12, 1], np.float32)
 _LARGEST_STEP = 24.0  # in levels. A larger mismatch is an edge, which would bleed if levelled.
 _DECAY = 1 / 48**2  # A correction fades over some 48 pixels.
 

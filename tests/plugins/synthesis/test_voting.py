@@ -23,7 +23,8 @@ def plain_vote(ballot, taper, canvas):
     sums, totals = np.zeros(canvas.shape), np.zeros(canvas.shape)
     for y, x in np.ndindex(*(side - size + 1 for side in ballot.weights.shape)):
         centre = y + size // 2, x + size // 2
-        own, other = np.array([y, x]), (y, x) + ballot.offsets[centre][::-1]
+        own = np.array([y, x])
+        other = own + ballot.offsets[centre][::-1]
         to, start = (other, own) if ballot.backward else (own, other)
         patch = ballot.image[start[0] :, start[1] :][:size, :size]
         place = slice(to[0], to[0] + size), slice(to[1], to[1] + size)
