@@ -7,7 +7,8 @@ apart, at `scale=50`. Cars have 10 random points of clutter on each side. pylibm
 at its defaults; on cars its time leaves out building the model, and on .dd files both read the
 file. On QAPLIB each instance's `time_limit` is the time of SciPy's FAQ with 10 random starts, and
 the gap is to the best known value. The subgraph pairs lie in the unit square, with a jitter of
-0.0215 and the default scale.
+0.0215 and the default scale. Half of the time of `verify` goes to testing its model against chance,
+which OpenCV does not do. pylibmgm is not repeatable, so the counts of better and worse vary.
 """
 
 import functools
@@ -35,7 +36,7 @@ from benchmarks.harness import (
 from nearkin_plugins.bp import Bp
 from nearkin_plugins.bp.field import field_of
 
-PEERS = ["pygmtools", "pylibmgm"]
+PEERS = ["pygmtools", "pylibmgm", "opencv-contrib-python-headless"]
 SIZES = [(count, edges) for edges in ("complete", "delaunay") for count in (30, 50, 90)]
 SUBGRAPH_JITTER = 0.0215
 
@@ -261,3 +262,22 @@ def bench_threads():
     problem = nk.GraphProblem.read(data("qaplib", "sko100a.dat"))
     run = functools.partial(nk.match_graphs, problem)
     yield threads_row("Default, sko100a", lambda count: run(threads=count), rounds=2)
+
+
+def bench_transforms():
+    import cv2
+
+    for model, dimension, peer in (
+        ("similarity", 2, cv2.estimateAffinePartial2D),
+        ("affine", 2, cv2.estimateAffine2D),
+        ("affine", 3, cv2.estimateAffine3D),
+    ):
+        rng = np.random.default_rng(0)
+        a, b = rng.uniform(0, 1000, (2, 2000, dimension))
+        b[:800] = 0.9 * a[:800] + rng.normal(20, 0.5, (800, dimension))
+        ours = functools.partial(nk.verify, a, b, model, threshold=3)
+        timings = race({US: ours, "OpenCV": functools.partial(peer, a, b)})
+        quality = f"{len(timings[US].result)} inliers against {timings['OpenCV'].result[-1].sum()}"
+        yield speed_row(
+            f"`verify`, {model}, {dimension}-D, 800 of 2,000 true", timings, None, quality
+        )

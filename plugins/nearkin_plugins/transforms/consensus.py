@@ -11,72 +11,82 @@ from nearkin_plugins.transforms import Transform
 from nearkin_plugins.transforms.fitting import Map, fit, nearest_rotation, threshold_for
 
 # A random share of the matches has the same share of inliers, and is quicker to score.
-_MOST_SCORED = 400
-_FIRST_BATCH, _LARGEST_BATCH = 32, 512
+_MOST_SCORED = 256
+_FIRST_BATCH, _LARGEST_BATCH = 64, 512
 _REFITS = 4
 
 
-def _best_sample(
-    model: str,
-    a: Array,
-    b: Array,
-    shape: tuple[int, int],
-    threshold: float,
-    rng: np.random.Generator,
-) -> Map:
-    samples = rng.integers(len(a), size=shape)
-    maps = fit(model, a[samples], b[samples])
-    rows = slice(None) if len(a) <= _MOST_SCORED else rng.integers(len(a), size=_MOST_SCORED)
-    gaps = maps.linear @ a[rows].T + maps.shift[..., None] - b[rows].T
-    best = np.fmin(np.einsum("sim,sim->sm", gaps, gaps), threshold**2).sum(axis=1).argmin()
-    return Map(maps.linear[best], maps.shift[best])
+class _Consensus:
+    """Matches as columns, and the best model so far with its inliers."""
 
+    def __init__(self, problem: nk.GeometryProblem, threshold: float, seed: int) -> None:
+        self.a, self.b = problem.points_a.T.copy(), problem.points_b.T.copy()
+        self.model, self.limit = problem.model, threshold**2
+        self.sample_size = len(self.a) + (problem.model == "affine")
+        self.rng = np.random.default_rng(seed)
+        self.best: Map | None = None
+        self.inliers, self.count = np.zeros(0, bool), self.sample_size
 
-def _refitted(
-    model: str, found: Map, a: Array, b: Array, size: int, threshold: float
-) -> tuple[Map, Array]:
-    inliers = found.errors(a, b) <= threshold
-    for _ in range(_REFITS):
-        if np.count_nonzero(inliers) <= size:
-            break
-        found, earlier = fit(model, a[inliers], b[inliers]), inliers
-        inliers = found.errors(a, b) <= threshold
-        if np.array_equal(inliers, earlier):
-            break
-    return found, inliers
+    def _sampled(self, batch: int) -> Map:
+        a, b, total = self.a, self.b, self.a.shape[1]
+        samples = self.rng.integers(total, size=(batch, self.sample_size))
+        maps = fit(self.model, a[:, samples].swapaxes(0, 1), b[:, samples].swapaxes(0, 1))
+        if total > _MOST_SCORED:
+            scored = self.rng.integers(total, size=_MOST_SCORED)
+            a, b = a.take(scored, axis=1), b.take(scored, axis=1)
+        best = np.fmin(maps.squared_errors(a, b), self.limit).sum(axis=1).argmin()
+        return Map(maps.linear[best], maps.shift[best])
 
+    def try_batch(self, batch: int) -> None:
+        """Refit the best of some samples to its inliers, and keep it if it has the most yet."""
+        found = self._sampled(batch)
+        inliers = found.squared_errors(self.a, self.b) <= self.limit
+        if np.count_nonzero(inliers) <= max(self.sample_size, self.count // 2):
+            return
+        for _ in range(_REFITS):
+            found = fit(self.model, self.a.compress(inliers, 1), self.b.compress(inliers, 1))
+            inliers, earlier = found.squared_errors(self.a, self.b) <= self.limit, inliers
+            if np.array_equal(inliers, earlier) or not inliers.any():
+                break
+        if (count := int(np.count_nonzero(inliers))) > self.count:
+            self.best, self.inliers, self.count = found, inliers, count
 
-def _spans(points: Array, dimensions: int, threshold: float) -> bool:
-    """Return whether points spread in enough directions to determine a model."""
-    centred = points - points.mean(axis=0)
-    variances = np.linalg.eigvalsh(np.einsum("mi,mj->ij", centred, centred) / len(points))
-    return bool(variances[-dimensions] > threshold**2 / 4)
+    def samples_needed(self, confidence: float) -> float:
+        """Return how many samples make it this likely that one held only inliers."""
+        clean = math.perm(self.count, self.sample_size) / self.a.shape[1] ** self.sample_size
+        return math.log1p(-confidence) / math.log1p(-min(clean, 1 - 1e-9))
+
+    def is_determined(self) -> bool:
+        """Return whether the inliers spread in enough directions to fix the model."""
+        points = self.b.compress(self.inliers, 1)
+        points -= points.mean(axis=1, keepdims=True)
+        variances = np.linalg.eigvalsh(points @ points.T / self.count)
+        return bool(variances[1 - self.sample_size] > self.limit / 4)
 
 
 def verify(problem: nk.GeometryProblem, options: Transform, context: nk.Context) -> nk.Geometry:
     """Fit the problem's model."""
-    a, b, model = problem.points_a, problem.points_b, problem.model
-    size = a.shape[1] + (model == "affine")
-    if len(a) <= size:
+    a, b = problem.points_a, problem.points_b
+    if len(a) <= a.shape[1] + (problem.model == "affine"):
         return problem.unfitted()
     threshold = threshold_for(problem, options.threshold)
-    rng = np.random.default_rng(context.seed)
-    best, inliers, most = None, np.zeros(0, bool), size
-    tried, needed = 0, float(options.iterations)
-    with np.errstate(all="ignore"):  # A degenerate model has NaN errors, and so no inliers.
-        while tried < needed and threshold:
+    search, tried = _Consensus(problem, threshold, context.seed), 0
+    # A degenerate model has NaN errors, and so no inliers. One BLAS thread gives one result.
+    with np.errstate(all="ignore"), nk.Context.of(context, threads=1).blas():
+        while threshold and tried < min(
+            options.iterations, search.samples_needed(options.confidence)
+        ):
             context.check()
             batch = min(_FIRST_BATCH + tried, _LARGEST_BATCH, options.iterations - tried)
-            found = _best_sample(model, a, b, (batch, size), threshold, rng)
-            found, fitting = _refitted(model, found, a, b, size, threshold)
+            search.try_batch(batch)
             tried += batch
-            if (count := int(np.count_nonzero(fitting))) > most:
-                best, inliers, most = found, fitting, count
-                clean = min(math.perm(most, size) / len(a) ** size, 1 - 1e-9)
-                needed = min(needed, math.log1p(-options.confidence) / math.log1p(-clean))
-        if best is None or not _spans(b[inliers], size - 1, threshold):
+        if (best := search.best) is None or not search.is_determined():
             return problem.unfitted()
-        if not beats_chance(best.errors, a, b, threshold, size, a.shape[1]):
+
+        def errors(left: Array, right: Array) -> Array:
+            return np.sqrt(best.squared_errors(left.T, right.T))
+
+        if not beats_chance(errors, a, b, threshold, search.sample_size, a.shape[1]):
             return problem.unfitted()
-    rotation = None if model == "affine" else nearest_rotation(best.linear)
-    return problem.fitted(best.matrix(), inliers, rotation=rotation, translation=best.shift)
+    rotation = None if problem.model == "affine" else nearest_rotation(best.linear)
+    return problem.fitted(best.matrix(), search.inliers, rotation=rotation, translation=best.shift)

@@ -1,4 +1,7 @@
-"""Least-squares maps between matched points, for many sets of them at once."""
+"""Least-squares maps between matched points, for many sets of them at once.
+
+Points are columns here, (d, m), since NumPy is slow along short rows.
+"""
 
 from typing import NamedTuple
 
@@ -16,10 +19,13 @@ class Map(NamedTuple):
     linear: Array
     shift: Array
 
-    def errors(self, a: Array, b: Array) -> Array:
-        """Return how far one map puts each point of ``a`` from its match."""
-        gaps = np.einsum("ij,mj->mi", self.linear, a) + self.shift - b
-        return np.asarray(np.sqrt(np.einsum("mi,mi->m", gaps, gaps)))
+    def squared_errors(self, a: Array, b: Array) -> Array:
+        """Return the squared distance from each match to where each map puts its point of ``a``."""
+        gaps = self.linear @ a
+        gaps += self.shift[..., None]
+        gaps -= b
+        gaps *= gaps
+        return np.asarray(gaps.sum(axis=-2))
 
     def matrix(self) -> Array:
         """Return one map as a matrix for homogeneous points."""
@@ -53,19 +59,18 @@ def nearest_rotation(covariance: Array) -> Array:
 
 
 def fit(model: str, a: Array, b: Array) -> Map:
-    """Return the best map for each set of (..., m, d) matches. A mirrored one comes back as NaN."""
-    centre_a, centre_b = a.mean(axis=-2), b.mean(axis=-2)
-    a, b = a - centre_a[..., None, :], b - centre_b[..., None, :]
-    covariance = np.einsum("...mi,...mj->...ij", b, a)
-    scatter = np.einsum("...mi,...mj->...ij", a, a)
+    """Return the best map for each set of (..., d, m) matches. A mirrored one comes back as NaN."""
+    centre_a, centre_b = (side.sum(axis=-1, keepdims=True) / side.shape[-1] for side in (a, b))
+    a, b = a - centre_a, b - centre_b
+    covariance, scatter = b @ a.mT, a @ a.mT
     spread = np.einsum("...ii->...", scatter)[..., None, None] + 1e-300
     if model == "affine":
         # The slight ridge keeps a degenerate sample from stopping the others.
-        steadied = scatter / spread + 1e-14 * np.eye(a.shape[-1])
+        steadied = scatter / spread + 1e-14 * np.eye(a.shape[-2])
         linear = np.linalg.solve(steadied, covariance.mT / spread).mT
         linear = np.where(np.linalg.det(linear)[..., None, None] > 0, linear, np.nan)
     else:
         linear = nearest_rotation(covariance)
         if model == "similarity":
             linear = linear * (linear * covariance).sum(axis=(-2, -1), keepdims=True) / spread
-    return Map(linear, centre_b - np.einsum("...ij,...j->...i", linear, centre_a))
+    return Map(linear, (centre_b - linear @ centre_a)[..., 0])

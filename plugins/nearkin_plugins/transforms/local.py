@@ -64,8 +64,8 @@ def verify(problem: nk.GeometryProblem, options: LocalAffine, context: nk.Contex
         inliers = _supported(a, b, np.flatnonzero(inliers), threshold, options.bend, context)
     if np.count_nonzero(inliers) < _FEWEST_INLIERS:
         return problem.unfitted()
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), nk.Context.of(context, threads=1).blas():
         for model in ("affine", "similarity"):  # Parts that swap places can look mirrored.
-            if np.isfinite(matrix := fit(model, a[inliers], b[inliers]).matrix()).all():
+            if np.isfinite(matrix := fit(model, a[inliers].T, b[inliers].T).matrix()).all():
                 return problem.fitted(matrix, inliers)
     return problem.unfitted()
