@@ -14,13 +14,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.errors import FormatError, InputError
+from nearkin.errors import FormatError, InputError, TooLargeError
 from nearkin.io.files import PathLike, read_text, replacing
 
 Table = tuple[tuple[int, ...], Array]
 
 _NETWORKS = ("MARKOV", "BAYES")
 _MOST_SCOPE = 32
+_LABELS_FREE, _LABELS_A_WORD = 1 << 22, 256
 # Past this, exp(-cost) leaves the range of a float, and decimal arithmetic takes over.
 _LARGEST_COST = 700
 _WIDE = decimal.Context(prec=17, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
@@ -107,6 +108,12 @@ def read_model(path: PathLike) -> tuple[list[int], list[Table]]:
             )
         tables.append((scope, words.costs(length, f"table {number}").reshape(shape)))
     words.finish("its last table")
+    # Every site is stored with the largest size, which a few bytes could claim without any table.
+    if len(sizes) * max(sizes, default=0) > _LABELS_FREE + _LABELS_A_WORD * len(words.words):
+        raise TooLargeError(
+            f"{path} claims {len(sizes):,} variables of up to {max(sizes):,} values, far more than "
+            "its tables describe"
+        )
     return sizes, tables
 
 

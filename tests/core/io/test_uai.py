@@ -70,3 +70,9 @@ def test_a_bayesian_network_is_saved_as_one(tmp_path):
     read(tmp_path, RAIN).save(tmp_path / "again.uai", network="BAYES")
     assert (tmp_path / "again.uai").read_text().startswith("BAYES")
     assert np.allclose(np.exp(-all_energies(nk.MRF.read(tmp_path / "again.uai"))), JOINT)
+
+
+def test_a_size_that_no_table_backs_is_refused_before_it_is_allocated(tmp_path):
+    (tmp_path / "claim.uai").write_text("MARKOV 1 200000000 0")
+    with pytest.raises(nk.TooLargeError, match="200,000,000 values"):
+        nk.MRF.read(tmp_path / "claim.uai")
