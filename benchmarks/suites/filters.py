@@ -16,9 +16,12 @@ One thread, default settings, and decoded `kodak` photos of 768 x 512 unless a r
 - **Flow.** The mean endpoint error over all pixels with a known flow. OpenCV's DIS and DeepFlow get
   grey frames, converted beforehand. Stereo pairs are treated as flow, with no use of their rows.
 - **Memory** is the peak of a new process, and the 24 MP photo is a mosaic of two `sceaux` photos.
+  Time counts as linear if it is under 5 times that of 6 MP. User time leaves out the system's work
+  in handing over fresh memory, which varies widely on a virtual machine.
 """
 
 import functools
+import os
 import time
 
 import numpy as np
@@ -207,12 +210,12 @@ def _mosaic(side):
 def _seconds_at(side, sigmas):
     photo = _mosaic(side)
     rough = np.asarray(Image.fromarray(photo).reduce(16))[..., 2] / np.float32(255)
-    started = time.perf_counter()
+    started, computing = time.perf_counter(), os.times().user
     if sigmas:
         nk.bilateral(photo, *sigmas)
     else:
         nk.infer(nk.DenseCRF.from_image(photo, probabilities=rough))
-    return time.perf_counter() - started
+    return np.array([time.perf_counter() - started, os.times().user - computing])
 
 
 def bench_large():
@@ -222,10 +225,10 @@ def bench_large():
         most = 1500 if sigmas else 3000
         yield Row(
             f"{work}, 24 MP",
-            f"**{peak:,.0f} MB**, {duration(large)}",
-            f"{large / small:.1f} times as long as 6 MP",
+            f"**{peak:,.0f} MB**, {duration(large[0])}",
+            "{:.1f} times as long as 6 MP; {:.1f} in user time".format(*large / small),
             f"under {most / 1000:g} GB, linear",
-            peak < most and large < 5 * small,
+            peak < most and large[0] < 5 * small[0],
         )
 
 

@@ -16,6 +16,7 @@ from nearkin.record import Record
 #: One sigma for all axes or channels, or one for each.
 Sigma: TypeAlias = float | Sequence[float]
 
+_JOINED_ROWS = 128
 _APART = 32.0  # Points this many sigmas apart have no weight, even in single precision.
 _FARTHEST = 1e9  # Within this, doubles still resolve a millionth of a sigma.
 
@@ -150,13 +151,19 @@ class Positions(Record):
         if self.features.dtype == np.uint8:
             ends[1] = 255
         elif self.features.size:
-            ends[:] = [[self.features.min()], [self.features.max()]]
-            # Reducing each column is several times slower, so it is kept for wide ranges.
-            if float(np.abs(ends).max()) * float(self.scales.max()) > 200:
-                ends[:] = self.features.min(axis=0), self.features.max(axis=0)
+            ends[:] = _reduced(np.minimum, self.features), _reduced(np.maximum, self.features)
         last = [o + step * (n - 1) for o, step, n in zip(self.origin, self.steps, self.shape)]
         with np.errstate(over="ignore"):
             return np.hstack([[self.origin[::-1], last[::-1]], ends * self.scales])
+
+
+def _reduced(operation: np.ufunc, rows: Array) -> Array:
+    """Reduce each column. Rows are first joined into long ones, on which NumPy is quicker."""
+    whole = len(rows) - len(rows) % _JOINED_ROWS
+    if whole:
+        joined = operation.reduce(rows[:whole].reshape(whole // _JOINED_ROWS, -1))
+        rows = np.concatenate([joined.reshape(_JOINED_ROWS, -1), rows[whole:]])
+    return np.asarray(operation.reduce(rows))
 
 
 def _fill_axis(column: Array, start: int, run: int, size: int, step: float, origin: float) -> None:

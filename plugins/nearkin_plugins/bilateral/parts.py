@@ -26,6 +26,7 @@ _MOST_VERTICES = 3e6
 _MOST_BYTES = 6e8  # for the points of one part
 _ROWS_AT_ONCE = 1 << 20
 _SAMPLE = 1 << 18
+_ENDS_SAMPLE = 1 << 14
 _CELL = 2.0  # sigmas
 _VERTICES_PER_CELL = 4
 _CHEAP_SPLIT = 80.0  # sigmas; below this, margins cost more than a look at a sample
@@ -187,11 +188,9 @@ def _within(box: Box, outer: Box) -> Box:
 
 def _halves(grid: Positions, rows: Array, wanted: Array, pixel_bytes: int) -> list[Part]:
     """Return a part cut in two along its longest channel, or nothing if it is small enough."""
-    ends = np.empty((len(grid.scales), 2))
     inner = rows[wanted]
-    for channel, column in enumerate(grid.features.T):
-        colours = column[inner]
-        ends[channel] = colours.min(), colours.max()
+    sample = grid.features.take(inner[:: 1 + len(inner) // _ENDS_SAMPLE], axis=0)
+    ends = np.stack([sample.min(axis=0), sample.max(axis=0)], axis=1, dtype=np.float64)
     with np.errstate(over="ignore"):
         extents = np.diff(ends / 2).ravel() * grid.scales * 2
     everywhere = np.concatenate([np.multiply(grid.shape, grid.steps), extents + MARGIN])
