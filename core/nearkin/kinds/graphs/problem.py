@@ -217,7 +217,7 @@ class GraphProblem(Record):
     @classmethod
     def from_affinity(
         cls,
-        matrix: ArrayLike,
+        matrix: Any,
         n_a: int,
         n_b: int,
         *,
