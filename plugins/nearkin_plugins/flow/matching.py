@@ -41,7 +41,9 @@ def match(sources: list[Array], targets: list[Array], context: nk.Context) -> nk
         method = _LOCAL_SEARCH if level else _LAST_SEARCH
         if coarse is None or (level and a[..., 0].size <= _MOST_GLOBAL_PIXELS):
             method = _GLOBAL_SEARCH
-        start = None if coarse is None else doubled(2 * coarse.offsets, a.shape)
+        # Starting from no motion leaves blank areas, where all matches tie, at rest.
+        start = np.zeros((*a.shape[:2], 2), np.int32) if coarse is None else 2 * coarse.offsets
+        start = doubled(start, a.shape)
         return nk.match_patches(
             a, b, patch_size=_PATCH_SIZE, start=start, method=method, context=context
         )

@@ -20,7 +20,7 @@ _VALUES_AT_ONCE = 1 << 17
 def _half_range(frames: list[Array]) -> tuple[float, float]:
     """Return half of the lowest and highest value, ignoring a few that lie far beyond the rest."""
     step = 1 + math.isqrt(frames[0].size // _SAMPLE_VALUES)
-    sample = np.sort(np.float64([frame[::step, ::step] for frame in frames]) / 2, axis=None)
+    sample = np.sort(np.array([f[::step, ::step] for f in frames], np.float64) / 2, axis=None)
     low, high = float(sample[len(sample) // 1000]), float(sample[-1 - len(sample) // 1000])
     if low == high:
         return min(float(f.min()) for f in frames) / 2, max(float(f.max()) for f in frames) / 2

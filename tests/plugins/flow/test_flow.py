@@ -76,3 +76,10 @@ def test_unrelated_noise_gives_a_finite_flow(level, shape, options):
 def test_frames_of_two_sizes_are_refused():
     with pytest.raises(nk.InputError, match="wanted one size"):
         nk.flow(np.ones((9, 9)), np.ones((9, 10)))
+
+
+def test_a_still_scene_with_blank_areas_does_not_move():
+    frame = np.pad(scene(40, 50), [(10, 90), (120, 30), (0, 0)])
+    field = nk.flow(frame, frame)
+    assert np.abs(field.offsets).max() < 1e-3
+    assert field.valid.all()
