@@ -25,15 +25,10 @@ plugins:
 
 nav:
   - index.md
-  - Guides:
-      - photos.md
-      - sift.md
-      - pipelines.md
-      - plugins.md
-  - Reference:
-      - reference.md
-      - methods.md
-      - limits.md
-      - performance.md
-      - data.md
-      - architecture.md
+  - installing.md
+  - Photos: [photos.md, sift.md, photo-search.md, classification.md, colmap.md]
+  - Vectors: [indexes.md, exact.md, index-methods.md]
+  - Dense fields: [patches.md, stereo.md, flow.md, filters.md]
+  - Graphs and labels: [graphs.md, mrf.md, crf.md, parts.md]
+  - The framework: [pipelines.md, plugins.md, architecture.md]
+  - Reference: [reference.md, methods.md, opencv.md, limits.md, performance.md, data.md]

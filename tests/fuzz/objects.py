@@ -1,7 +1,7 @@
 """Damages saved objects where no checksum can tell, and then uses them.
 
-A script's first byte picks a fixture, and each six bytes after it make one change. The file is saved
-again, so that its checksums hold, and only the last kind of change tears its bytes.
+A script's first byte picks a fixture, and each six bytes after it make one change. The file is
+saved again, so that its checksums hold, and only the last kind of change tears its bytes.
 """
 
 import copy
