@@ -130,7 +130,7 @@ def _like(a: Array, b: Array) -> Array:
     plain, b = comparable(a, b)
     if plain.shape[2] < np.atleast_3d(a).shape[2]:
         b = np.dstack([b, np.full(b.shape[:2], white_level(a), np.float32)])
-    return to_dtype(b, a.dtype)
+    return b if b.dtype == a.dtype else to_dtype(b.astype(np.float64), a.dtype)
 
 
 def morph(

@@ -87,7 +87,7 @@ def test_unrelated_photos_change_gradually_and_alike_on_any_threads(cat):
     [((1, 1), np.uint8, 255), ((20, 30, 4), np.uint16, 65535), ((5, 40, 3), np.float32, 1)],
 )
 def test_frames_take_the_format_of_the_first_photo(shape, dtype, white):
-    frames = nk.morph(np.full(shape, white, dtype), np.zeros((9, 9, 3), np.uint8), frames=3)
+    frames = nk.morph(np.full(shape, white, dtype), np.zeros((9, 9, 3), np.float16), frames=3)
     assert {(frame.shape, frame.dtype.type) for frame in frames} == {(shape, dtype)}
     assert [frame.flat[0] / white for frame in frames] == pytest.approx([1, 0.5, 0], abs=0.01)
 
