@@ -36,7 +36,7 @@ def peer_features():
 
     def make(folder):
         found = list(map(retrieval.opencv_features, ukbench()))
-        words = retrieval.faiss_words(np.concatenate(found))
+        words = retrieval.faiss_words(np.concatenate(found), rounds=10)
         np.savez(folder / "all.npz", words.reconstruct_n(), *found)
 
     centroids, *found = np.load(_made("ukbench-opencv", make) / "all.npz").values()

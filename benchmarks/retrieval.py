@@ -19,12 +19,12 @@ def opencv_features(path):
     return np.sqrt(found / found.sum(axis=1, keepdims=True))
 
 
-def faiss_words(descriptors, words=WORDS, sample=48):
+def faiss_words(descriptors, words=WORDS, rounds=4, sample=48):
     """Return a flat index of centroids, trained with as large a sample as ours."""
     import faiss
 
     kmeans = faiss.Kmeans(
-        128, words, niter=4, max_points_per_centroid=sample, min_points_per_centroid=1
+        128, words, niter=rounds, max_points_per_centroid=sample, min_points_per_centroid=1
     )
     kmeans.train(descriptors)
     return kmeans.index

@@ -1,16 +1,17 @@
 """Photo search.
 
 The N-S score is the mean number of a `ukbench` query's group of four among its first four results.
-The peers use OpenCV's SIFT as RootSIFT and 4,096 words from faiss's k-means (4 rounds on 48
-descriptors a word, as ours). Their search is the `asmk` package's binary kernel, or Hamming
-embedding in NumPy, with one word a descriptor, which was their best setting. nearkin's defaults
-were chosen on these same 400 photos.
+The peers use OpenCV's SIFT as RootSIFT and 4,096 words from faiss's k-means (48 descriptors a word:
+4 rounds when timed, as ours, and 10 for their N-S score). Their search is the `asmk` package's
+binary kernel, or Hamming embedding in NumPy, with one word a descriptor, which was their best
+setting. nearkin's defaults were chosen on these same 400 photos.
 
 The 100,000 photos are synthetic: each draws 1,000 (word, code) pairs from real signatures over
 65,536 words, with an eighth of the bits flipped. The `asmk` package adds one pair at a time, so its
 lists are filled directly, and it scores the same 100,000. The 12 MP JPEGs are tiled from the photos
-of `sceaux`. Workers are Dask's, on this machine, and share its two cores with the scheduler
-and the client, which has one thread.
+of `sceaux`. Workers have one thread each, and share the machine's cores with the calling process,
+which learns the vocabulary on two threads. Dask's have the memory settings that [the
+guide](photo-search.md#large-collections) gives.
 
 For duplicates, 55 of 205 photos each have an identical file, a re-encoded copy (quality 40 to 90)
 and a resized one. The negatives are the other views of each object; a cropped, a brighter and a
@@ -18,16 +19,20 @@ marked version of those 55; and 40 dark frames. A file that is listed as identic
 right only if its group's largest photo has the same original.
 """
 
+import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import nearkin as nk
 from benchmarks import photo_sets, retrieval
-from benchmarks.harness import US, Row, data, duration, race, speed_row, threads_row
+from benchmarks.harness import US, Row, data, duration, race, speed_row, threads, threads_row
 from benchmarks.photo_sets import ukbench
 from benchmarks.retrieval import ns_score
 from nearkin_plugins.photo_index.search import best
@@ -173,29 +178,38 @@ def bench_large_photos():
         yield Row(work, measured, quality, "at most 4x", bool(ratio <= 4))
 
 
+def _worker_rows(kind, two, one):
+    _build(ukbench()[:20], executor=two)
+    _build(ukbench()[:2], executor=one)
+    cases = {"`ukbench`": data("ukbench"), "64 JPEGs of 12 MP": photo_sets.twelve_megapixels()}
+    for name, photos in cases.items():
+        jobs = {
+            key: lambda e=executor, p=photos: _build(p, executor=e)
+            for key, executor in {US: two, "one": one}.items()
+        }
+        yield speed_row(f"Index {name}, two {kind}", race(jobs, 1, 2, warm_up=False), 1.7)
+
+
 def bench_workers():
+    spawn = multiprocessing.get_context("spawn")
+    with threads(1), ProcessPoolExecutor(2, spawn) as two, ProcessPoolExecutor(1, spawn) as one:
+        yield from _worker_rows("processes", two, one)
+
+
+def bench_dask():
     from distributed import Client, LocalCluster
 
     quiet = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet}
-    cases = {
-        "64 JPEGs of 12 MP": (photo_sets.twelve_megapixels(), None),
-        "`ukbench`": (data("ukbench"), None),
-        "`ukbench`, given the vocabulary": (data("ukbench"), photo_sets.ukbench_index()),
-    }
+    memory = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
     with (
+        mock.patch.dict(os.environ, memory),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         workers = list(client.nthreads())
         two, one = (client.get_executor(pure=False, workers=workers[:n]) for n in (2, 1))
-        _build(ukbench()[:40], executor=two)
-        for name, (photos, vocabulary) in cases.items():
-            jobs = {
-                key: lambda e=executor, p=photos, v=vocabulary: _build(p, vocabulary=v, executor=e)
-                for key, executor in {US: two, "one worker": one}.items()
-            }
-            yield speed_row(f"Index {name}, two workers", race(jobs, 1, warm_up=False), 1.7)
+        yield from _worker_rows("Dask workers", two, one)
 
 
 def bench_threads():

@@ -28,6 +28,7 @@ Signature: TypeAlias = Mapping[str, Array]
 
 #: The most signatures in one gallery.
 GALLERY_SIZE = 8192
+_MOST_COLUMNS = 1 << 24
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -195,7 +196,9 @@ class Encoder:
         """Return the encoder with these arrays and facts, through the method that made it."""
         for name, array in arrays.items():
             check_finite(array, name)
-        form = as_metric(facts["metric"]), int(facts["dimension"])
+        form = as_metric(facts["metric"]), convert(facts["dimension"], int, "dimension")
+        if not 0 < form[1] <= _MOST_COLUMNS:
+            raise ValueError("its dimension is out of range")
         problem = EncodingProblem((), int(facts["photos"]), *form, learnt=arrays)
         return solve(problem, dispatch.candidates("encoders", facts["choice"])[0], Context())
 

@@ -26,6 +26,7 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.io import mapped, saved
+from nearkin.options import convert
 from nearkin.storage import MANIFEST
 from nearkin_plugins.kernels.vocabulary import expect
 from nearkin_plugins.photo_index.describing import FACTS, Model, Reader
@@ -160,11 +161,22 @@ def _root(facts: Mapping[str, Any], folder: Path, names: list[str]) -> Path:
     return root
 
 
+def _reader(extractor: Any, max_size: Any, max_features: Any) -> Reader:
+    """Return a saved reader. Its extractor need not be installed until a photo is read."""
+    if extractor is not None:
+        convert(extractor["method"], str, "the extractor")
+        convert(extractor.get("max_features"), int | None, "its max_features")
+    sizes = [convert(value, int, "a size") for value in (max_size, max_features)]
+    if min(sizes) < 1:
+        raise ValueError("a size is under 1")
+    return Reader(extractor, sizes[0], sizes[1])
+
+
 def _restore(manifest: saved.Saved) -> State:
     folder, facts = Path(os.path.abspath(manifest.path.parent)), manifest.metadata
     encoder = nk.Encoder.restore(saved.read(_file(folder, facts["encoder"], "encoder")))
     sketcher = Sketcher.restore(manifest.arrays, encoder) if facts["rerank"] else None
-    reader, photos = Reader(**facts["reader"]), int(facts["trained_for"])
+    reader, photos = _reader(**facts["reader"]), int(facts["trained_for"])
     model = Model(reader, encoder, sketcher, photos, facts["encoder"])
     ends = np.cumsum([0, *facts["segments"].values()]).tolist()
     table = expect(manifest.arrays, "facts", np.int64, ends[-1], FACTS)

@@ -21,6 +21,8 @@ from nearkin_plugins.photo_index.sketches import Sketch
 
 #: Merging holds a segment in memory, which this bounds.
 LARGEST = 4096
+# From here on, segments may be twice that, since scoring gains by fewer and longer lists.
+_MANY_PHOTOS = 16_000
 _GALLERY = "gallery."
 
 
@@ -169,7 +171,8 @@ class State:
     def with_photos(self, photos: Mapping[str, Coded], context: nk.Context) -> "State":
         """Return the state with these photos, in place of any that had their names."""
         segments, merged = list(self.without(list(photos), context).segments), dict(photos)
-        while segments and len(segments[-1]) < min(1.5 * len(merged), LARGEST + 1 - len(merged)):
+        largest = LARGEST * (1 if len(self) < _MANY_PHOTOS else 2)
+        while segments and len(segments[-1]) < min(1.5 * len(merged), largest + 1 - len(merged)):
             context.check()
             merged = segments.pop().photos() | merged
         return attrs.evolve(self, segments=(*segments, Segment.pack(merged, self.model, context)))

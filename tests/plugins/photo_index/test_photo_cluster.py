@@ -8,7 +8,6 @@ from distributed import Client, LocalCluster
 
 import nearkin as nk
 from nearkin.cluster import connect
-from nearkin_plugins.photo_index import describing
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +33,7 @@ def test_the_command_joins_a_scheduler(client, own, pictures, cli, monkeypatch):
     assert remote == local
 
 
-def test_indexing_survives_a_killed_worker(client, library, pictures, monkeypatch):
-    monkeypatch.setattr(describing, "_PHOTOS_IN_TASK", 1)
+def test_indexing_survives_a_killed_worker(client, library, pictures):
     alive = [min(client.run(os.getpid).values())]
 
     def kill_one(label, done, total):
