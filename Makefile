@@ -48,7 +48,7 @@ fuzz: $(VENV)/.extra-test
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $$(find core plugins -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $$(find core plugins -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
 	PYTHONPATH=core:plugins $(BIN)/lint-imports --no-cache
 
