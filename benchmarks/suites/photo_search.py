@@ -187,7 +187,7 @@ def _worker_rows(kind, two, one):
             key: lambda e=executor, p=photos: _build(p, executor=e)
             for key, executor in {US: two, "one": one}.items()
         }
-        yield speed_row(f"Index {name}, two {kind}", race(jobs, 1, 2, warm_up=False), 1.7)
+        yield speed_row(f"Index {name}, two {kind}", race(jobs, 3, 2, warm_up=False), 1.7)
 
 
 def bench_workers():

@@ -35,7 +35,7 @@ _LARGEST_UPSAMPLED = 800
 _READ_AT_ONCE = 1 << 20
 # Each task carries the encoder, so it has several photos, and only so many tasks wait at once.
 _PHOTOS_IN_TASK = 16
-_FEWEST_TASKS = 48  # so that workers finish together
+_FEWEST_TASKS = 16  # so that a small job is shared out too
 _TASKS_AT_ONCE = 64
 _embedding = threading.Lock()  # Few networks can be called from two threads.
 
@@ -172,7 +172,7 @@ def each(
     label: str,
 ) -> Generator[R, None, None]:
     """Yield ``function`` of each item, in order, holding only a bounded number of results."""
-    size = 1 if executor is None else min(_PHOTOS_IN_TASK, len(items) // _FEWEST_TASKS + 1)
+    size = 1 if executor is None else min(_PHOTOS_IN_TASK, len(items) // _FEWEST_TASKS or 1)
     tasks = [items[start : start + size] for start in range(0, len(items), size)]
     work = functools.partial(_several, function)
     window = _TASKS_AT_ONCE * (context.workers if executor is None else 1)
