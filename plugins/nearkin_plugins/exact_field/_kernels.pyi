@@ -1,3 +1,4 @@
-from nearkin_plugins.kernels.patches import PatchSearch, Tile
+from nearkin_plugins.kernels.boxes import Box
+from nearkin_plugins.kernels.patches import PatchSearch
 
-def scan(search: PatchSearch, top: int, bottom: int, tile: Tile) -> None: ...
+def scan(search: PatchSearch, top: int, bottom: int, tile: Box) -> None: ...

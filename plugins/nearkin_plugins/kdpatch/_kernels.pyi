@@ -1,6 +1,7 @@
 from nearkin.arrays import Array
 from nearkin_plugins.kdpatch.tree import Tree
-from nearkin_plugins.kernels.patches import PatchSearch, Tile
+from nearkin_plugins.kernels.boxes import Box
+from nearkin_plugins.kernels.patches import PatchSearch
 
 def collect(
     features: Array, held: Array, stride: int, top: int, points: Array, cells: Array
@@ -16,5 +17,5 @@ def sweep(
     good: float,
     poor: float,
     seed: int,
-    tile: Tile,
+    tile: Box,
 ) -> None: ...

@@ -6,7 +6,8 @@ import math
 import nearkin as nk
 from nearkin_plugins.kdpatch import KdPatch, _kernels, tree
 from nearkin_plugins.kernels import patch_features
-from nearkin_plugins.kernels.patches import PatchSearch, Tile
+from nearkin_plugins.kernels.boxes import Box
+from nearkin_plugins.kernels.patches import PatchSearch
 
 _POOR = 10  # An RMS difference, in levels of 256.
 
@@ -23,7 +24,7 @@ def solve(problem: nk.PatchProblem, options: KdPatch, context: nk.Context) -> nk
     poor = _POOR**2 * problem.patch_size**2 * problem.source.shape[2]
     transform = patch_features.fit(search.target, problem.patch_size, tree.FEATURES)
 
-    def sweep(number: int, tile: Tile) -> None:
+    def sweep(number: int, tile: Box) -> None:
         # The costs over which a patch takes part in the round, and looks in the tree.
         good, worst = (0, 0) if number == 0 else (0, poor) if number == 1 else (poor, math.inf)
         features = None

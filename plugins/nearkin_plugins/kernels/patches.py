@@ -8,7 +8,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -16,6 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from nearkin import Context, Field, PatchProblem, TooLargeError
 from nearkin.arrays import Array, aligned_empty, require_memory
 from nearkin_plugins.kernels import _patches, patch_features
+from nearkin_plugins.kernels.boxes import Box, bounds
 
 MOST_COLUMNS = 1024  # in a tile
 MOST_PIXELS = 1 << 29  # Kernels gather by 32-bit indices.
@@ -26,34 +26,6 @@ _VALUES_AT_ONCE = 1 << 22
 _BAND = 32
 # The work in one tile, in patch bytes compared: worth a thread, yet over in a tenth of a second.
 _LEAST_WORK, _MOST_WORK = 8e6, 5e8
-
-
-class Tile(NamedTuple):
-    """A rectangle of patches, without its right and bottom edges."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def width(self) -> int:
-        """The number of columns."""
-        return self.right - self.left
-
-    @property
-    def height(self) -> int:
-        """The number of rows."""
-        return self.bottom - self.top
-
-
-def bounds(mask: Array) -> Tile:
-    """Return the least rectangle that holds all that is set in a 2-D mask."""
-    rows = np.flatnonzero(mask.any(axis=1))
-    if not len(rows):
-        return Tile(0, 0, 0, 0)
-    columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(axis=0))
-    return Tile(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)
 
 
 def empty_with_slack(shape: tuple[int, ...], dtype: type = np.uint8) -> Array:
@@ -141,7 +113,7 @@ class PatchSearch:
         size = problem.patch_size
         self.feature_scale = 0.999 * size**2 * self.source.shape[2] / patch_features.GAIN**2
         self.sources, self.targets = (
-            Tile(0, 0, max(image.shape[1] - size + 1, 0), max(image.shape[0] - size + 1, 0))
+            Box(0, 0, max(image.shape[1] - size + 1, 0), max(image.shape[0] - size + 1, 0))
             for image in (self.source, self.target)
         )
         shape = (self.sources.height, problem.k or 1, self.sources.width + 16)
@@ -152,7 +124,7 @@ class PatchSearch:
         if problem.allowed is not None:
             self.allowed_rows, self.targets = problem.allowed.any(axis=1), bounds(problem.allowed)
         if not all((*self.sources[2:], *self.targets[2:])):
-            self.sources = Tile(0, 0, 0, 0)
+            self.sources = Box(0, 0, 0, 0)
         elif problem.source_mask is not None:
             wanted = _wanted_patches(problem.source_mask, size // 2)
             np.copyto(self.costs[..., : self.sources.width], -1, where=~wanted[:, None])
@@ -184,11 +156,11 @@ class PatchSearch:
         context.map(lambda band: transform.describe(*band), bands)
         self.source_features, self.target_features = features
 
-    def band(self, box: Tile) -> int:
+    def band(self, box: Box) -> int:
         """Return how many rows of patches to describe in one go."""
         return max(_BAND, (1 << 20) // (box.right * self.problem.patch_size * self.source.shape[2]))
 
-    def tiles(self, tries: float, staggered: bool = False) -> list[Tile]:
+    def tiles(self, tries: float, staggered: bool = False) -> list[Box]:
         """Divide the source, for a kernel that compares each patch with about ``tries`` others.
 
         A kernel uses the matches within its tile alone, so threads cannot change the result.
@@ -203,7 +175,7 @@ class PatchSearch:
         rows = min(max(_BAND, int(_LEAST_WORK / work / (right - left))), math.isqrt(most))
         columns = min(most // rows, MOST_COLUMNS)
         return [
-            Tile(x, y, next_x, next_y)
+            Box(x, y, next_x, next_y)
             for y, next_y in itertools.pairwise(_cuts(top, bottom, rows, staggered))
             for x, next_x in itertools.pairwise(_cuts(left, right, columns, staggered))
         ]

@@ -1,3 +1,4 @@
-from nearkin_plugins.kernels.patches import PatchSearch, Tile
+from nearkin_plugins.kernels.boxes import Box
+from nearkin_plugins.kernels.patches import PatchSearch
 
-def sweep(search: PatchSearch, round: int, radius: int, seed: int, tile: Tile) -> None: ...
+def sweep(search: PatchSearch, round: int, radius: int, seed: int, tile: Box) -> None: ...

@@ -1,5 +1,6 @@
 from nearkin.arrays import Array
-from nearkin_plugins.sift.scale_space import Blur, Box
+from nearkin_plugins.kernels.boxes import Box
+from nearkin_plugins.sift.scale_space import Blur
 
 def load_window(source: Array, left: int, top: int, count: int, window: Array) -> None: ...
 def smooth(recipe: Blur, rows: Array, plane: Array) -> None: ...

@@ -4,8 +4,9 @@ import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array, require_memory
+from nearkin_plugins.kernels.boxes import Box
 from nearkin_plugins.sift import DenseSift, _kernels, scale_space
-from nearkin_plugins.sift.scale_space import DIMENSION, FIELDS, SIGMA, Box, X, Y
+from nearkin_plugins.sift.scale_space import DIMENSION, FIELDS, SIGMA, X, Y
 
 _SIGMAS_IN_PATCH = 12
 _BLUR_IN_SIGMAS = 0.5  # less than a keypoint's, since fine texture tells scenes apart
@@ -33,7 +34,7 @@ def extract(problem: nk.ExtractionProblem, options: DenseSift, context: nk.Conte
         out = descriptors[rows, columns]
         if not out.size:
             return
-        extent = core.grown(int(7 * sigma) + 2, width, height)
+        extent = core.grown(int(7 * sigma) + 2, (height, width))
         recipes = scale_space.blurs(source, extent, 1, [_BLUR_IN_SIGMAS * sigma])
         plane = scale_space.empty_planes(extent, 1)
         _kernels.smooth(recipes[0], scale_space.scratch_rows(recipes), plane)

@@ -14,6 +14,7 @@ import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array, aligned_empty
+from nearkin_plugins.kernels.boxes import Box
 from nearkin_plugins.sift import _kernels
 
 #: The columns of a keypoint array, as in the kernels' ``Keypoint``.
@@ -26,30 +27,6 @@ TILE_WIDTH, TILE_HEIGHT = 1024, 512
 _WHITE = 255 * 128
 _RADIUS_IN_SIGMAS = 3.5
 _BLOCK = 128  # pixels in the widest step of a kernel
-
-
-class Box(NamedTuple):
-    """The pixels with left <= x < right and top <= y < bottom."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def width(self) -> int:
-        """Its columns."""
-        return self.right - self.left
-
-    @property
-    def height(self) -> int:
-        """Its rows."""
-        return self.bottom - self.top
-
-    def grown(self, halo: int, width: int, height: int) -> "Box":
-        """Return this box with a halo, as far as an image of the given size goes."""
-        left, top = max(self.left - halo, 0), max(self.top - halo, 0)
-        return Box(left, top, min(self.right + halo, width), min(self.bottom + halo, height))
 
 
 class Blur(NamedTuple):

@@ -8,8 +8,9 @@ import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array, require_memory
+from nearkin_plugins.kernels.boxes import Box
 from nearkin_plugins.sift import Sift, _kernels, scale_space
-from nearkin_plugins.sift.scale_space import ANGLE, DIMENSION, FIELDS, SCORE, SIGMA, Blur, Box, X, Y
+from nearkin_plugins.sift.scale_space import ANGLE, DIMENSION, FIELDS, SCORE, SIGMA, Blur, X, Y
 
 _SIGMAS = [1.6 * 2 ** (level / 3) for level in range(6)]
 _CAMERA_BLUR = 0.25  # what the image is taken to have already
@@ -140,7 +141,7 @@ def _in_image(keypoints: Array, extent: Box, pixel: float) -> Array:
 
 
 def _search_tile(octave: Octave, core: Box, mask: Array | None, cap: Cap, options: Sift) -> Found:
-    extent = core.grown(_HALO, *octave.size)
+    extent = core.grown(_HALO, octave.size[::-1])
     planes, keypoints = _detect(octave, core, extent, options)
     if cap.floor:
         keypoints = keypoints[keypoints[:, SCORE] >= cap.floor]

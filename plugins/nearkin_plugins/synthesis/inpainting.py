@@ -11,7 +11,8 @@ from nearkin.io.images import as_image, as_mask
 from nearkin.kinds.fields import FieldSolverChoice
 from nearkin.kinds.fields.patches import whole_patches
 from nearkin.options import convert
-from nearkin_plugins.kernels.patches import Tile, bounds, empty_with_slack
+from nearkin_plugins.kernels.boxes import Box, bounds
+from nearkin_plugins.kernels.patches import empty_with_slack
 from nearkin_plugins.kernels.pyramid import resize
 from nearkin_plugins.synthesis import guess, masks
 from nearkin_plugins.synthesis.levels import Levels, guide_of, in_bands
@@ -31,12 +32,12 @@ class _Scale(NamedTuple):
 
     guide: Array
     usable: Array
-    box: Tile  # Holds every patch that covers part of the hole.
+    box: Box  # Holds every patch that covers part of the hole.
     hole: Array  # within the box
 
 
 def _scale(guide: Array, usable: Array, hole: Array, size: int) -> _Scale:
-    box = masks.widened(bounds(hole), size - 1, hole.shape)
+    box = bounds(hole).grown(size - 1, hole.shape)
     return _Scale(guide, usable, box, np.ascontiguousarray(hole[window(box)]))
 
 
@@ -55,11 +56,11 @@ def _fitting_size(usable: Array, largest: int) -> int | None:
     return next((size for size in range(largest, 1, -2) if _has_patches(usable, size, count)), None)
 
 
-def _surroundings(hole: Array, source: Array | None, box: Tile, size: int) -> tuple[Tile, Array]:
+def _surroundings(hole: Array, source: Array | None, box: Box, size: int) -> tuple[Box, Array]:
     """Return the part of the photo to work in, and which of its pixels may be copied."""
     area = int(np.count_nonzero(hole[window(box)]))
     margin = 48 + size + int(1.5 * min(box.width, box.height, math.sqrt(area)))
-    part = masks.widened(box, margin, hole.shape)
+    part = box.grown(margin, hole.shape)
     if source is not None:
         part = masks.union(part, bounds(source))
         return part, source[window(part)]
@@ -68,7 +69,7 @@ def _surroundings(hole: Array, source: Array | None, box: Tile, size: int) -> tu
         if usable.size == hole.size or _has_patches(usable, size, area):
             return part, usable
         margin *= 2
-        part = masks.widened(box, margin, hole.shape)
+        part = box.grown(margin, hole.shape)
 
 
 def _scales(guide: Array, usable: Array, hole: Array, loop: Loop) -> list[_Scale]:
@@ -90,7 +91,7 @@ def _scales(guide: Array, usable: Array, hole: Array, loop: Loop) -> list[_Scale
 
 def _guessed(scale: _Scale, loop: Loop) -> Example:
     """Return the example at the coarsest scale, with the first guess for its matches."""
-    near = masks.widened(scale.box, 6 * guess.DEEPEST, scale.usable.shape)
+    near = scale.box.grown(6 * guess.DEEPEST, scale.usable.shape)
     inner = window(masks.within(scale.box, near))
     hole = np.zeros((near.height, near.width), bool)
     hole[inner] = scale.hole
@@ -163,7 +164,7 @@ def _blanked(photo: Array, holes: Array, context: nk.Context) -> Array:
 
 
 def _fill_smoothly(image: Array, holes: Array, context: nk.Context) -> None:
-    part = window(masks.widened(bounds(holes), 2, holes.shape))
+    part = window(bounds(holes).grown(2, holes.shape))
     filled = membrane(image[part], holes[part], context)
     rounding = np.float32(0.5 if image.dtype == np.uint8 else 0)
     in_bands(
@@ -173,7 +174,7 @@ def _fill_smoothly(image: Array, holes: Array, context: nk.Context) -> None:
     )
 
 
-def _fill(out: Array, holes: Array, usable: Array, box: Tile, loop: Loop) -> None:
+def _fill(out: Array, holes: Array, usable: Array, box: Box, loop: Loop) -> None:
     """Fill the holes in one rectangle of a photo, in place."""
     context = loop.context
     require_memory(

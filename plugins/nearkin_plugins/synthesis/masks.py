@@ -4,30 +4,20 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kinds.fields.patches import whole_patches
-from nearkin_plugins.kernels.patches import Tile, bounds
+from nearkin_plugins.kernels.boxes import Box, bounds
 
 _SMALL_GROUP = 1 << 16  # pixels
 _SPARSE = 12  # A mask is sparse if it sets under one pixel in this many.
 
 
-def window(box: Tile) -> tuple[slice, slice]:
+def window(box: Box) -> tuple[slice, slice]:
     """Return the index of a rectangle."""
     return slice(box.top, box.bottom), slice(box.left, box.right)
 
 
-def widened(box: Tile, margin: int, shape: tuple[int, ...]) -> Tile:
-    """Return a rectangle with a margin, as far as that lies within an image."""
-    return Tile(
-        max(box.left - margin, 0),
-        max(box.top - margin, 0),
-        min(box.right + margin, shape[1]),
-        min(box.bottom + margin, shape[0]),
-    )
-
-
-def union(a: Tile, b: Tile) -> Tile:
+def union(a: Box, b: Box) -> Box:
     """Return the least rectangle that holds two."""
-    return Tile(
+    return Box(
         min(a.left, b.left), min(a.top, b.top), max(a.right, b.right), max(a.bottom, b.bottom)
     )
 
@@ -49,7 +39,7 @@ def grown(mask: Array, radius: int) -> Array:
     if radius >= max(mask.shape):
         return np.full(mask.shape, mask.any())
     result = np.zeros(mask.shape, bool)
-    part = window(widened(bounds(mask), radius, mask.shape))
+    part = window(bounds(mask).grown(radius, mask.shape))
     result[part] = dilated(mask[part], radius)
     return result
 
@@ -71,10 +61,10 @@ def _runs(mask: Array, axis: int, gap: int) -> list[tuple[int, int]]:
     )
 
 
-def _halves(part: Array) -> list[Tile]:
+def _halves(part: Array) -> list[Box]:
     """Return two pieces of a large and nearly empty mask, cut where it is thin; or else one."""
     height, width = part.shape
-    whole = [Tile(0, 0, width, height)]
+    whole = [Box(0, 0, width, height)]
     if part.size < max(_SMALL_GROUP, _SPARSE * int(np.count_nonzero(part))):
         return whole
     counts = np.count_nonzero(part, axis=int(height > width))
@@ -83,11 +73,11 @@ def _halves(part: Array) -> list[Tile]:
     if int(counts[cut]) > max(64, min(height, width) // _SPARSE):
         return whole
     if height > width:
-        return [Tile(0, 0, width, cut), Tile(0, cut, width, height)]
-    return [Tile(0, 0, cut, height), Tile(cut, 0, width, height)]
+        return [Box(0, 0, width, cut), Box(0, cut, width, height)]
+    return [Box(0, 0, cut, height), Box(cut, 0, width, height)]
 
 
-def groups(mask: Array, gap: int) -> list[Tile]:
+def groups(mask: Array, gap: int) -> list[Box]:
     """Return rectangles that hold each pixel of a mask once, and not too much else.
 
     They are cut wherever over ``gap`` lines are clear, and along such things as a slanting wire.
@@ -98,21 +88,21 @@ def groups(mask: Array, gap: int) -> list[Tile]:
         box = pending.pop()
         part = mask[window(box)]
         pieces = [
-            Tile(left, top, right, bottom)
+            Box(left, top, right, bottom)
             for top, bottom in _runs(part, 0, gap)
             for left, right in _runs(part[top:bottom], 1, gap)
         ]
         if pieces == [within(box, box)] and len(pieces := _halves(part)) == 1:
             found.append(box)
         else:
-            pending += [within(piece, Tile(-box.left, -box.top, 0, 0)) for piece in pieces]
+            pending += [within(piece, Box(-box.left, -box.top, 0, 0)) for piece in pieces]
     return sorted(found)
 
 
-def within(box: Tile, frame: Tile) -> Tile:
+def within(box: Box, frame: Box) -> Box:
     """Return a rectangle as seen from the corner of another."""
     left, top = frame.left, frame.top
-    return Tile(box.left - left, box.top - top, box.right - left, box.bottom - top)
+    return Box(box.left - left, box.top - top, box.right - left, box.bottom - top)
 
 
 def paste(image: Array, pixels: Array, mask: Array) -> None:
