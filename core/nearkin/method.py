@@ -148,6 +148,9 @@ class Builder(Method):
     validate
         ``validate(structure)`` runs on loading, and raises ValueError unless kernels can trust
         every shape and offset.
+    layouts
+        The layouts that it defines. Its ``validate`` then runs on every file of these layouts,
+        whichever builder the file names.
     streams
         Whether it reads the vectors in batches, and takes gaps between their rows, as in a mapped
         .fvecs file. Other builders get a packed copy.
@@ -157,6 +160,7 @@ class Builder(Method):
     extend: Code | None = attrs.field(default=None, kw_only=True)
     vectors: Code | None = attrs.field(default=None, kw_only=True)
     validate: Code | None = attrs.field(default=None, kw_only=True)
+    layouts: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     streams: bool = attrs.field(default=False, kw_only=True)
 
 
@@ -170,10 +174,14 @@ class Searcher(Method):
         The layouts of structure that it reads.
     settings
         ``settings(structure, k)`` gives option dictionaries in rising cost, for tuning to a recall.
+    derived_bytes
+        ``derived_bytes(structure)`` gives the size of what it will keep in the structure's cache,
+        for ``Index.nbytes``.
     """
 
     layouts: tuple[str, ...] = attrs.field(kw_only=True)
     settings: Code | None = attrs.field(default=None, kw_only=True)
+    derived_bytes: Code | None = attrs.field(default=None, kw_only=True)
 
     def objection(self, problem: Any) -> str | None:
         """Return why this searcher declines ``problem``, or None if it accepts it."""

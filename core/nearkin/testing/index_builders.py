@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nearkin import simd
+from nearkin import registry, simd
 from nearkin.arrays import Array
 from nearkin.context import Context
 from nearkin.kinds.index import persistence
@@ -125,8 +125,15 @@ def check_validates(subject: Subject) -> None:
     validate = _builder(subject).validate
     for problem, _ in _accepted(subject, usual_types() if validate else ()):
         assert validate is not None
+        structure = _build(subject, problem).structure
+        builders = [_builder(subject), *registry.current().entries("index_builders").values()]
+        require(
+            any(structure.layout in builder.layouts for builder in builders),
+            f"declare layouts=({structure.layout!r},), or a file that names another builder will "
+            "skip validate",
+        )
         try:
-            resolve(validate)(attrs.evolve(_build(subject, problem).structure, count=10**6))
+            resolve(validate)(attrs.evolve(structure, count=10**6))
         except ValueError:
             continue
         require(False, "validate passed a structure whose arrays are too short for its count")

@@ -18,6 +18,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             exact=True,
             vectors=f"{_CODE}:vectors",
             validate=f"{_CODE}:validate",
+            layouts=(LAYOUT,),
         )
     ]
 
@@ -26,4 +27,13 @@ def nearkin_index_builders() -> list[nk.Builder]:
 def nearkin_searchers() -> list[nk.Searcher]:
     """Offer the scan."""
     summary = "Compares each query with every vector."
-    return [nk.Searcher("scan", f"{_CODE}:search", summary=summary, suits=1, layouts=(LAYOUT,))]
+    return [
+        nk.Searcher(
+            "scan",
+            f"{_CODE}:search",
+            summary=summary,
+            suits=1,
+            layouts=(LAYOUT,),
+            derived_bytes=f"{_CODE}:derived_bytes",
+        )
+    ]

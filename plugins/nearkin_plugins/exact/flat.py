@@ -12,7 +12,7 @@ from nearkin.arrays import Array
 from nearkin.kinds.index.structure import merge_neighbors
 from nearkin_plugins.exact import LAYOUT
 from nearkin_plugins.kernels import scan
-from nearkin_plugins.kernels.coding import are_own_codes
+from nearkin_plugins.kernels.coding import bytes_a_row
 from nearkin_plugins.kernels.slab import Slab
 
 _SLAB_ELEMENTS = 1 << 25
@@ -41,11 +41,17 @@ def _slabs(structure: nk.Structure) -> list[tuple[int, Slab]]:
     """Return each slab with its first row."""
     base, metric = structure.arrays["vectors"], structure.metric
     size = max(1, min(_SLAB_ROWS, _SLAB_ELEMENTS // structure.dimension))
-    code_bytes = 4 + (0 if are_own_codes(base, metric) else structure.dimension)
+    code_bytes = bytes_a_row(base, metric)
     return [
         (first, Slab(base[first : first + size], metric, first * code_bytes < _MOST_KEPT_BYTES))
         for first in range(0, len(base), size)
     ]
+
+
+def derived_bytes(structure: nk.Structure) -> int:
+    """Return the size of the codes that searches keep."""
+    kept = sum(len(slab.vectors) for _, slab in _slabs(structure) if slab.keeps_codes)
+    return kept * bytes_a_row(structure.arrays["vectors"], structure.metric)
 
 
 def _search_slab(

@@ -64,6 +64,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             suits=_suits,
             vectors=f"{__name__}.build:vectors",
             validate=f"{__name__}.build:validate",
+            layouts=(LAYOUT,),
         )
     ]
 

@@ -70,6 +70,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             extend=f"{code}:extend",
             vectors=f"{code}:vectors",
             validate=f"{code}:validate",
+            layouts=(LAYOUT,),
         )
     ]
 
@@ -85,6 +86,7 @@ def nearkin_searchers() -> list[nk.Searcher]:
             summary="Scans the nearest lists, each once for all the queries that probe it.",
             suits=1,
             layouts=(LAYOUT,),
+            derived_bytes=f"{__name__}.search:derived_bytes",
             settings=f"{__name__}.search:settings",
         )
     ]

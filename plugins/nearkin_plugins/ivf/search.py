@@ -12,7 +12,7 @@ from nearkin.arrays import Array, require_memory
 from nearkin_plugins.ivf import Probe
 from nearkin_plugins.ivf.router import Router, Space
 from nearkin_plugins.kernels import scan
-from nearkin_plugins.kernels.coding import uncoded
+from nearkin_plugins.kernels.coding import bytes_a_row, uncoded
 from nearkin_plugins.kernels.slab import Route, Slab
 
 _LONGEST_SHORTLIST = 256
@@ -55,6 +55,15 @@ def _reader(structure: nk.Structure, context: nk.Context) -> _Reader:
     sample = space.points(base[:: len(base) // _ROWS_SAMPLED + 1].copy(), context)
     router = Router(arrays["centroids"], space.probed_by, sample)
     return _Reader(space, router, slab, float(usual_size))
+
+
+def derived_bytes(structure: nk.Structure) -> int:
+    """Return the size of the codes that searches keep, and of any projected vectors."""
+    arrays = structure.arrays
+    if "axes" not in arrays:
+        return structure.count * bytes_a_row(arrays["vectors"], structure.metric)
+    point = np.empty((1, arrays["axes"].shape[1]), np.float32)
+    return structure.count * (point.nbytes + bytes_a_row(point, "l2"))
 
 
 def _subset(structure: nk.Structure, allowed: Array | None) -> _Subset:

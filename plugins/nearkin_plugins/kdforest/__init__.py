@@ -57,6 +57,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             accepts=f"{__name__}.forest:accepts",
             vectors=f"{_SHARED}:vectors",
             validate=f"{__name__}.forest:validate",
+            layouts=(LAYOUT,),
         )
     ]
 

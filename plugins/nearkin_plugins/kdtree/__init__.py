@@ -56,6 +56,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             exact=True,
             vectors=f"{__name__}.build:vectors",
             validate=f"{__name__}.build:validate",
+            layouts=(LAYOUT,),
         )
     ]
 

@@ -86,6 +86,16 @@ def are_own_codes(vectors: Array, metric: Metric) -> bool:
     return vectors.itemsize == 1 and metric != "cosine"
 
 
+def bytes_a_row(vectors: Array, metric: Metric) -> int:
+    """Return the size of what :func:`encode` adds for each vector."""
+    dimension = int(vectors.shape[1])
+    if metric == "hamming" or dimension > MOST_CODED_COLUMNS:
+        return 0
+    if are_own_codes(vectors, metric):
+        return 4
+    return 4 + dimension * (4 if dimension <= _MOST_FLOAT_COLUMNS else 1)
+
+
 def encode(vectors: Array, metric: Metric, context: Context, *, floats: bool = False) -> Coding:
     """Return the coding of one or more checked vectors; in float32 if ``floats`` asks for it.
 

@@ -59,6 +59,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             accepts=f"{__name__}.tables:accepts",
             vectors=f"{_SHARED}:vectors",
             validate=f"{__name__}.tables:validate",
+            layouts=(LAYOUT,),
         )
     ]
 

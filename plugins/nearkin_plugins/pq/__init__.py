@@ -100,6 +100,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             f"{__name__}.build:build",
             PQ,
             summary="A few bytes a vector, scanned in full.",
+            layouts=(LAYOUT,),
             streams=True,
             **shared,
         ),
@@ -109,6 +110,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             IVFPQ,
             summary="A few bytes a vector, in lists: for more vectors than fit in memory.",
             suits=_suits,
+            layouts=(LAYOUT,),
             streams=True,
             **shared,
         ),
@@ -126,6 +128,7 @@ def nearkin_searchers() -> list[nk.Searcher]:
             summary="Adds up distances from tables, and re-ranks the best.",
             suits=1,
             layouts=(LAYOUT,),
+            derived_bytes=f"{__name__}.search:derived_bytes",
             settings=f"{__name__}.search:settings",
         )
     ]

@@ -1,7 +1,7 @@
 # One query after another: shortlist codes, then re-rank them or report their estimates.
 
 cdef enum:
-    QUERIES = 16  # that meet the centroids together
+    QUERIES = 32  # that meet the centroids together
 
 # What one call asks for, and its scratch memory.
 cdef struct Search:

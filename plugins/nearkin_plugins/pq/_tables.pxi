@@ -28,7 +28,7 @@ cdef inline void _multiply_tile(
     const float* x, int64_t x_step, const float* panel, const float* offsets, int64_t depth,
     float* out, int64_t out_step, const int rows, const int vectors,
 ) noexcept nogil:
-    cdef vf32 sums[8]
+    cdef vf32 sums[16]
     cdef vf32 value
     cdef int row, column
     cdef int64_t at
@@ -57,6 +57,12 @@ cdef void _multiply(
     for part in range(matrices.parts):
         for _panel in range(matrices.width // PANEL):
             row = 0
+            while LANES32 == 16 and row + 2 * ROWS <= count:  # There are registers for more.
+                _multiply_tile(
+                    x + row * x_step + part * depth, x_step, panel, offsets + column, depth,
+                    out + row * step + column, step, 2 * ROWS, 2,
+                )
+                row += 2 * ROWS
             while row + ROWS <= count:
                 lane = 0
                 while lane < PANEL:

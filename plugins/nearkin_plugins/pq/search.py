@@ -57,6 +57,12 @@ def _reader(structure: nk.Structure) -> "_kernels.Reader":
     )
 
 
+def derived_bytes(structure: nk.Structure) -> int:
+    """Return the size of the matrices that the reader lays out for its kernels."""
+    names = structure.arrays.keys() & {"centroids", "decoder", "codewords"}
+    return sum(structure.arrays[name].nbytes for name in names)
+
+
 def _allowed_counts(structure: nk.Structure, allowed: Array) -> Array:
     """Return how many rows of each list are allowed. An index with removals repeats one mask."""
     mask, counts = structure.cache.get(__name__, (None, None))

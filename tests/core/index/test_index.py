@@ -1,6 +1,7 @@
 """What an index does for every builder: ids, adding, removing, subsets, radii and threads."""
 
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -176,3 +177,31 @@ def test_any_history_matches_a_dictionary(steps, seed):
         assert index.ids.tolist() == list(model)
         nearest = sorted(model, key=lambda key: np.hypot(*model[key].astype(float)))
         assert index.search([0, 0], k=4).indices[0].tolist() == (nearest + [-1] * 4)[:4]
+
+
+def test_nbytes_counts_what_searching_keeps(method):
+    vectors = np.random.default_rng(0).normal(size=(8000, 48)).astype(np.float32)
+    index = nk.build_index(vectors, method=method)
+    pickle.loads(pickle.dumps(index)).search(vectors[:60])  # This imports what searching needs.
+    tracemalloc.start()
+    index.search(vectors[:2000], 1, threads=1)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert index.structure.nbytes + kept == pytest.approx(index.nbytes, rel=0.1, abs=60_000)
+
+
+@pytest.mark.parametrize("builder", [{}, {"method": "exact"}])
+def test_a_file_is_checked_by_its_layout_whichever_builder_it_names(builder):
+    restore, (arrays, facts) = nk.build_index(VECTORS, method="ivf").__reduce__()
+    arrays["structure.starts"] = arrays["structure.starts"] * 10**6
+    with pytest.raises((ValueError, LookupError)):
+        restore(arrays, {**facts, "builder": builder})
+
+
+def test_one_query_merges_added_rows_as_a_batch_does():
+    index = nk.build_index(VECTORS[:700])
+    index.add(VECTORS[600:800])
+    index.add(VECTORS[790:800])
+    batch = index.search(VECTORS[590:810], 3)
+    for at, query in enumerate(VECTORS[590:810]):
+        assert np.array_equal(index.search(query, 3).indices[0], batch.indices[at])

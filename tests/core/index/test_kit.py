@@ -48,7 +48,7 @@ def run_check(kind, name, build=keep, search=scan, **declared):
         @staticmethod
         @nk.hookimpl
         def nearkin_index_builders():
-            return [nk.Builder("mine", build, exact=True, **declared)]
+            return [nk.Builder("mine", build, exact=True, **{"layouts": ("mine/1",), **declared})]
 
         @staticmethod
         @nk.hookimpl
@@ -69,6 +69,7 @@ def test_a_sound_builder_passes(name):
     [
         ("damage_is_harmless", {"search": trusting_scan}, "cut to 0 along axis 0 made it crash"),
         ("validates", {"validate": lambda structure: None}, "too short for its count"),
+        ("validates", {"validate": validate, "layouts": ()}, "declare layouts="),
         ("gives_vectors_back", {"vectors": lambda s, r: s.arrays["vectors"][r] / 2}, "original"),
         ("repeatable", {"build": lambda p, *_: keep(p, n=np.random.rand(2))}, "context.seed"),
         (

@@ -127,7 +127,7 @@ def test_added_rows_are_coded_like_the_first():
     before = decoded(index.structure)
     index.add(BASE[:400])
     assert np.allclose(decoded(index.structure), np.r_[before, before[:400]], rtol=0, atol=1e-9)
-    assert index.nbytes == index.structure.nbytes
+    assert index.nbytes < 20 * 1500 + 4 * BASE[:150].nbytes
 
 
 def test_a_mapped_file_gives_the_same_index_and_stays_on_disk(tmp_path, monkeypatch):

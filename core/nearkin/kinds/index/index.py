@@ -24,6 +24,7 @@ from nearkin.kinds.index.part import Engine, Ids
 from nearkin.kinds.index.snapshot import Recipe, Snapshot, build
 from nearkin.kinds.index.structure import Neighbors, RadiusNeighbors, Structure
 from nearkin.kinds.index.vectors import Metric, as_like, as_mapped_vectors, as_metric
+from nearkin.method import resolve
 from nearkin.options import convert
 from nearkin.progress import Progress
 
@@ -126,8 +127,11 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        """The size of all that searching needs."""
-        return sum(array.nbytes for array in persistence.flatten(self._snapshot)[0].values())
+        """The size of all that searching needs: what is saved, and what the searcher derives."""
+        snapshot = self._snapshot
+        size = sum(array.nbytes for array in persistence.flatten(snapshot)[0].values())
+        derived = getattr(snapshot.engine.searcher.method, "derived_bytes", None)
+        return size + (int(resolve(derived)(snapshot.engine.structure)) if derived else 0)
 
     def search(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nearkin import dispatch
+from nearkin import dispatch, registry
 from nearkin.arrays import Array, as_array
 from nearkin.io import mapped, saved
 from nearkin.io.files import PathLike
@@ -97,8 +97,9 @@ def restore(arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> Snapshot:
     if not parts or not 0 <= next_id < 2**63 - 2**39:
         raise ValueError("it lists no rows, or its next id is out of range")
     builder = dispatch.candidates("index_builders", dict(facts["builder"]))[0]
-    validate = getattr(builder.method, "validate", None)
-    if validate is not None:
+    known = registry.current().entries("index_builders").values()
+    judges = [builder.method, *(other for other in known if structure.layout in other.layouts)]
+    for validate in filter(None, dict.fromkeys(getattr(b, "validate", None) for b in judges)):
         resolve(validate)(structure)
     engine = Engine(structure, select_searcher(structure, dict(facts["searcher"])))
     recipe = Recipe(**facts["recipe"])

@@ -72,6 +72,11 @@ def _find(
         if like.dtype != snapshot.engine.structure.dtype:
             given = as_like(queries, "queries", like.metric, like.dimension, like.dtype)
         distances, rows = engine.search(given, k, max_distance, allowed, context)
+        if len(queries) == 1:  # Added rows seldom beat the first k, and then need no merging.
+            if answers and rows[0, 0] < 0:
+                continue
+            if rows.shape[1] == k:
+                max_distance = min(max_distance, float(distances[0, -1]))
         answers.append((distances, ids.at(rows)))
     distances, found = merge_neighbors(answers, len(queries), k)
     return Neighbors(distances.astype(_distance_type(snapshot, queries), copy=False), found)

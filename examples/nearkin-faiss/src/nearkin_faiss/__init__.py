@@ -57,6 +57,7 @@ def nearkin_index_builders() -> list[nk.Builder]:
             accepts=_accepts,
             extend="nearkin_faiss.lists:extend",
             validate="nearkin_faiss.lists:validate",
+            layouts=(LAYOUT,),
         )
     ]
 
