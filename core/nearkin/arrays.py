@@ -82,6 +82,8 @@ def as_array(
 
 
 def _shaped(array: Array, name: str, shape: Sequence[int | str]) -> Array:
+    if array.shape == shape:
+        return array
     if array.shape == (0,) and len(shape) > 1 and isinstance(shape[0], str):
         array = array.reshape([0, *(size if isinstance(size, int) else 0 for size in shape[1:])])
     if array.ndim != len(shape) or any(
@@ -94,6 +96,8 @@ def _shaped(array: Array, name: str, shape: Sequence[int | str]) -> Array:
 def check_finite(array: Array, name: str, *, infinite: bool = False) -> None:
     """Raise an error that names the first row with NaN or, unless allowed, an infinity."""
     if array.dtype.kind != "f" or not array.size:
+        return
+    if array.size <= _CHECKED_AT_ONCE and np.count_nonzero(np.isfinite(array)) == array.size:
         return
     rows = np.atleast_1d(array)
     step = max(1, _CHECKED_AT_ONCE * len(rows) // rows.size)

@@ -73,15 +73,22 @@ def _converter() -> Any:
     return converter
 
 
+@functools.cache
+def _choices(annotation: Any) -> tuple[Any, ...]:
+    return typing.get_args(annotation) if is_union(annotation) else (annotation,)
+
+
 def convert(value: Any, annotation: Any, name: str) -> Any:
     """Return ``value`` as the annotated type, never by rounding a number or parsing a string."""
-    if attrs.AttrsInstance in typing.get_args(annotation):
+    choices = _choices(annotation)
+    if attrs.AttrsInstance in choices:
         return value  # The choice of another method, which is checked when that is selected.
     try:
-        # The usual cases need no converter, which is slow to import.
-        for choice in typing.get_args(annotation) if is_union(annotation) else (annotation,):
-            if choice in _SCALARS and type(value) is choice:
-                return _scalar(value, choice)
+        # The usual cases need no converter, which is slow to import and to run.
+        if type(value) in choices and type(value) in _SCALARS and value == value:
+            return value
+        if type(value) is int and choices[0] is float:
+            return float(value)
         if typing.get_origin(annotation) is Literal and value in typing.get_args(annotation):
             return value
         return _converter().structure(value, annotation)

@@ -39,9 +39,9 @@ class Record:
         return {field.name: getattr(self, field.name) for field in self.__attrs_attrs__}
 
     def __attrs_post_init__(self) -> None:
-        for name, value in self._values().items():
-            if isinstance(value, np.ndarray):
-                object.__setattr__(self, name, read_only(value))
+        for field in self.__attrs_attrs__:
+            if isinstance(value := getattr(self, field.name), np.ndarray) and value.flags.writeable:
+                object.__setattr__(self, field.name, read_only(value))
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed, without checking them again."""

@@ -72,9 +72,10 @@ class GeometryProblem(Record):
         cls, points_a: ArrayLike, points_b: ArrayLike, model: str, cameras: ArrayLike | None = None
     ) -> "GeometryProblem":
         """Return the checked problem."""
-        a, b = as_numbers(points_a, "points_a"), as_numbers(points_b, "points_b")
-        a, b = (p[:, 0] if p.ndim == 3 and p.shape[1] == 1 else p for p in (a, b))  # OpenCV's shape
-        a = as_array(a, "points_a", np.float64, ("m", 3 if a.shape[1:] == (3,) else 2))
+        a, b = _as_rows(points_a, "points_a"), _as_rows(points_b, "points_b")
+        a = as_array(
+            a, "points_a", np.float64, a.shape if a.shape[1:] in ((2,), (3,)) else ("m", 2)
+        )
         b = as_array(b, "points_b", np.float64, a.shape) if b.size or a.size else a
         model = convert(model, str, "model").lower()
         return cls(a, b, model, None if cameras is None else _as_cameras(cameras))
@@ -83,12 +84,19 @@ class GeometryProblem(Record):
         """Return the result for a model that fits, with any ``rotation`` and ``translation``."""
         mask = as_array(inliers, "inliers", np.bool_, (len(self.points_a),))
         matrix = as_array(matrix, "matrix", np.float64)
-        return Geometry(self.model, matrix, mask, self.points_a[mask], self.points_b[mask], **pose)
+        rows = mask.nonzero()[0]  # Taking rows by number is several times quicker than by mask.
+        a, b = self.points_a.take(rows, 0), self.points_b.take(rows, 0)
+        return Geometry(self.model, matrix, mask, a, b, **pose)
 
     def unfitted(self) -> Geometry:
         """Return the result that says that nothing fits."""
         mask = np.zeros(len(self.points_a), bool)
         return Geometry(self.model, None, mask, self.points_a[mask], self.points_b[mask])
+
+
+def _as_rows(points: ArrayLike, name: str) -> Array:
+    rows = as_numbers(points, name)
+    return rows[:, 0] if rows.ndim == 3 and rows.shape[1] == 1 else rows  # OpenCV's shape
 
 
 def _as_cameras(cameras: ArrayLike) -> Array:
