@@ -6,30 +6,20 @@ alone would then give about ``(n - s) C(n, k) C(k, s) p**(k - s)`` such models. 
 if, for some k, that count is far below 1.
 
 Keypoints crowd together, so p is measured, by pairing the points wrongly, rather than taken from
-the image's area. Matches that share a place count once.
+the image's area. Matches that share a place count once, and none counts as nearer than a
+twentieth of the threshold, since no keypoint is placed better than that.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from nearkin.arrays import Array
+from nearkin.errors import InputError
+from nearkin_plugins.kernels import _chance
 
-_WRONG_PAIRS = 4000
-_MOST_MATCHES = 2000
-# No keypoint is placed better than this share of the threshold, however well a model fits it.
-_FINEST = 0.05
+_FEW_WRONG_PAIRS, _WRONG_PAIRS = 200, 4000
 _MOST_FALSE_MODELS = 1e-2
-
-
-def _distinct(points: Array, size: float) -> Array:
-    """Return which points are the first in their cell of a grid."""
-    cells = np.floor(points / size).clip(-1e15, 1e15).astype(np.int64)
-    keys = cells @ np.array([1, 2**21 + 1, 2**42 + 3], np.int64)[: points.shape[1]]
-    first = np.zeros(len(points), bool)
-    first[np.unique(keys, return_index=True)[1]] = True
-    return first
 
 
 def beats_chance(
@@ -39,6 +29,7 @@ def beats_chance(
     threshold: float,
     sample_size: int,
     freedom: int,
+    errors: Array | None = None,
 ) -> bool:
     """Return whether more matches fit a model than chance would explain.
 
@@ -52,30 +43,33 @@ def beats_chance(
         How many matches determine a model.
     freedom
         The dimensions of the error: 1 for the distance to a line, 2 or 3 for that to a point.
+    errors
+        ``errors_of(points_a, points_b)``, if that is at hand.
     """
-    rng = np.random.default_rng(0)
-    errors = errors_of(points_a, points_b)
-    order = np.argsort(errors, kind="stable")
-    inliers = order[: np.count_nonzero(errors <= threshold)]
-    if len(inliers) <= sample_size:
+    a, b = np.ascontiguousarray(points_a, np.float64), np.ascontiguousarray(points_b, np.float64)
+    own = np.ascontiguousarray(errors_of(a, b) if errors is None else errors, np.float64)
+    if a.ndim != 2 or a.shape != b.shape or own.shape != a.shape[:1]:
+        raise InputError(
+            f"the points have shapes {a.shape} and {b.shape}, and their errors {own.shape}; "
+            "wanted (m, d), (m, d) and (m,)"
+        )
+    if len(a) <= max(sample_size, 1) or not threshold > 0:
         return False
-    repeated = ~(_distinct(points_a[inliers], threshold) & _distinct(points_b[inliers], threshold))
-    count = len(errors) - int(np.count_nonzero(repeated))
-    fitting = errors[inliers[~repeated]][sample_size:_MOST_MATCHES]
-    if not len(fitting):
-        return False
-    rows = rng.integers(len(errors), size=_WRONG_PAIRS)
-    others = (rows + rng.integers(1, len(errors), size=_WRONG_PAIRS)) % len(errors)
-    wrong = errors_of(points_a[rows], points_b[others])
+
+    def wrong_errors(count: int) -> Array:
+        rows = _chance.wrong_pairs(len(a), count)
+        return errors_of(a.take(rows[0], 0), b.take(rows[1], 0))
+
+    def is_rare(rate: float) -> bool:
+        return _chance.is_rare(own, a, b, threshold, sample_size, freedom, rate, _MOST_FALSE_MODELS)
+
+    # A few wrong pairs put a generous bound on the rate, and most real models pass even at that.
+    hits = int(np.count_nonzero(wrong_errors(_FEW_WRONG_PAIRS) <= threshold))
+    if is_rare((2 * hits + 12) / _FEW_WRONG_PAIRS):
+        return True
     # Wrong pairs rarely come within the threshold, so their rate is also scaled down from the
     # error that a twentieth of them come within.
+    wrong = wrong_errors(_WRONG_PAIRS)
     reach = max(float(np.partition(wrong, _WRONG_PAIRS // 20)[_WRONG_PAIRS // 20]), threshold)
-    rate = max(float(np.mean(wrong <= threshold)), 0.05 * (threshold / reach) ** freedom, 1e-12)
-    log_chance = math.log(rate) + freedom * np.log(np.maximum(fitting / threshold, _FINEST))
-    beyond = np.arange(1, len(fitting) + 1)
-    # C(n, k) C(k, s) is C(n, s) C(n - s, k - s).
-    log_choices = np.cumsum(np.log((count - sample_size - beyond + 1) / beyond))
-    log_samples = math.log(math.comb(count, sample_size) * (count - sample_size))
-    return bool(
-        (log_samples + log_choices + beyond * log_chance).min() < math.log(_MOST_FALSE_MODELS)
-    )
+    scaled = 0.05 * (threshold / reach) ** freedom
+    return is_rare(max(float(np.mean(wrong <= threshold)), scaled, 1e-12))

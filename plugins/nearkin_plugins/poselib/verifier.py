@@ -82,8 +82,9 @@ def verify(problem: nk.GeometryProblem, options: PoseLib, context: nk.Context) -
         def errors(left: Array, right: Array) -> Array:
             return np.fmin(kind.errors(model, left, right), np.inf)
 
-        inliers = errors(a, b) <= threshold
-        if not beats_chance(errors, a, b, threshold, kind.sample_size, kind.freedom):
+        own = errors(a, b)
+        inliers = own <= threshold
+        if not beats_chance(errors, a, b, threshold, kind.sample_size, kind.freedom, own):
             return problem.unfitted()
         if _is_a_line(a[inliers], threshold) or _is_a_line(b[inliers], threshold):
             return problem.unfitted()

@@ -7,7 +7,7 @@ from attrs.validators import ge, gt, le, lt, optional
 
 import nearkin as nk
 
-MODELS = ("rigid", "similarity", "affine")
+MODELS = ("rigid", "similarity", "affine")  # in the order that _maps.pxi numbers them
 
 _THRESHOLD: Any = optional([gt(0), lt(1e100)])
 

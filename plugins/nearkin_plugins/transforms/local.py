@@ -8,8 +8,8 @@ import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array
-from nearkin_plugins.transforms import LocalAffine
-from nearkin_plugins.transforms.fitting import fit, threshold_for
+from nearkin_plugins.transforms import MODELS, LocalAffine, _kernels
+from nearkin_plugins.transforms.fitting import default_threshold, matches_of
 
 _NEIGHBOURS = 14
 _FEWEST_AGREEING = 6  # The two that fix the map are among them.
@@ -58,14 +58,16 @@ def verify(problem: nk.GeometryProblem, options: LocalAffine, context: nk.Contex
     a, b = problem.points_a, problem.points_b
     if len(a) < _FEWEST_INLIERS:
         return problem.unfitted()
-    threshold = threshold_for(problem, options.threshold)
+    matches_of(a, b)  # It refuses coordinates that would overflow.
+    threshold = options.threshold or default_threshold(b)
     inliers = np.ones(len(a), bool)
     for _ in range(2):  # The second round hears only those that passed the first.
         inliers = _supported(a, b, np.flatnonzero(inliers), threshold, options.bend, context)
     if np.count_nonzero(inliers) < _FEWEST_INLIERS:
         return problem.unfitted()
-    with np.errstate(all="ignore"), nk.Context.of(context, threads=1).blas():
-        for model in ("affine", "similarity"):  # Parts that swap places can look mirrored.
-            if np.isfinite(matrix := fit(model, a[inliers].T, b[inliers].T).matrix()).all():
-                return problem.fitted(matrix, inliers)
+    matches = matches_of(a[inliers], b[inliers])
+    for model in ("affine", "similarity"):  # Parts that swap places can look mirrored.
+        nearest = _kernels.Consensus(matches, MODELS.index(model), threshold, context.seed)
+        if nearest.fit_all():
+            return problem.fitted(nearest.matrix(), inliers)
     return problem.unfitted()

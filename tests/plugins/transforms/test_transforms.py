@@ -69,3 +69,41 @@ def test_a_bent_sheet_keeps_its_true_matches():
     assert inliers[150:].mean() > 0.9
     assert inliers[:150].mean() < 0.03
     assert len(nk.verify(a, b, "affine", iterations=1000)) < 100
+
+
+def least_squares(model, a, b):
+    """Return the best linear part, by Umeyama's formulas."""
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    if model == "affine":
+        return np.linalg.lstsq(a, b)[0].T
+    left, values, right = np.linalg.svd(b.T @ a)
+    signs = np.append(np.ones(len(values) - 1), np.sign(np.linalg.det(left @ right)))
+    return left * signs @ right * (1 if model == "rigid" else values @ signs / (a * a).sum())
+
+
+@pytest.mark.parametrize("count", [21, 1003])
+@pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.parametrize("model", MODELS)
+def test_the_map_is_the_least_squares_one_for_its_inliers(model, dimension, count, level):
+    a, b, _, true = matches(model, dimension, 0.3, count)
+    result = nk.verify(a, b, model, threshold=3)
+    np.testing.assert_array_equal(result.inliers, true)
+    linear = least_squares(model, a[true], b[true])
+    np.testing.assert_allclose(result.matrix[:-1, :-1], linear, atol=1e-9)
+    np.testing.assert_allclose(result.translation, (b - a @ linear.T)[true].mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 1, 0), (1, 0.003, 0.003)])
+@pytest.mark.parametrize("turn", [(1, 1, 1), (1, -1, -1), (-1, -1, 1)])
+def test_half_turns_of_flat_and_thin_clouds_are_found(shape, turn):
+    a = np.random.default_rng(0).uniform(-1e4, 1e4, (50, 3)) * shape
+    result = nk.verify(a, a * turn, "rigid", threshold=0.01)
+    np.testing.assert_allclose(result.rotation, np.diag(turn), atol=1e-8)
+
+
+@pytest.mark.parametrize("model", [*MODELS, "deformable"])
+def test_extreme_coordinates_fit_or_are_refused(model):
+    a = np.random.default_rng(0).random((40, 2))
+    assert len(nk.verify(a * 1e99, a * 1e99, model, threshold=1e95)) > 30
+    with pytest.raises(nk.InputError, match="scale the points down"):
+        nk.verify(a, a * 1e200, model)

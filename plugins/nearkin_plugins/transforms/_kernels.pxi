@@ -1,0 +1,2 @@
+include "_maps.pxi"
+include "_consensus.pxi"
