@@ -33,6 +33,16 @@ def cluttered(count, outliers, jitter, seed=0):
     return shuffled(a, b @ [[0.8, 0.6], [-0.6, 0.8]], count, rng)
 
 
+def bent(count, outliers, seed=0, dimension=2):
+    """Return points in the unit square or cube, and a stretched, rippled and turned copy."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.random((2, count + outliers, dimension))
+    ripples = np.sin(4 * np.roll(a[:count], 1, axis=1) + rng.uniform(0, 6, dimension))
+    b[:count] = a[:count] * [1.15, 0.9, 1][:dimension] + 0.04 * ripples
+    b[:, :2] = b[:, :2] @ [[0.8, 0.6], [-0.6, 0.8]]
+    return shuffled(a, b + rng.normal(0, 0.005, b.shape), count, rng)
+
+
 def house(kept, step=1):
     """Yield pairs of frames 10 to 100 apart, with ``kept`` of the first one's 30 landmarks."""
     (frames,) = np.load(data("keypoints", "cmu_house.npz")).values()

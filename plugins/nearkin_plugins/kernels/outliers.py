@@ -8,6 +8,7 @@ import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.kinds.graphs import EdgeKernel
 from nearkin.kinds.graphs.terms import Links
+from nearkin_plugins.kernels.warps import rematched
 
 #: An outlier's edges agree less than this share as well as those of the best matches.
 _SHARE = 0.4
@@ -37,7 +38,10 @@ def _agreement(links: Links, kept: Array) -> Array:
 def without_outliers(
     problem: nk.GraphProblem, targets: Array, context: nk.Context
 ) -> nk.Assignment:
-    """Return the assignment, less its outliers if the problem asks for that."""
+    """Return the assignment, less its outliers if the problem asks for that.
+
+    Points that prove to have changed their shape are also rematched, as :mod:`.warps` describes.
+    """
     if not problem.outliers or not isinstance(problem.pairwise, EdgeKernel):
         return nk.Assignment(targets)
     chosen = problem.chosen(targets)
@@ -55,6 +59,6 @@ def without_outliers(
             break
         kept &= ~weak
         links = links.among(kept)
-    targets = targets.copy()
-    targets[chosen.a[~kept]] = -1
-    return nk.Assignment(targets)
+    borne_out = np.zeros(problem.n_a, bool)
+    borne_out[chosen.a] = kept
+    return nk.Assignment(rematched(problem, targets, borne_out, context))
