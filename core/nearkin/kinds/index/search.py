@@ -66,7 +66,7 @@ def _find(
     max_distance: float,
 ) -> Neighbors:
     require_memory(len(queries) * k * 28, f"{k:,} neighbours for {len(queries):,} queries")
-    answers = []
+    answers: list[tuple[Array, Array]] = []
     for engine, allowed, ids in sources if len(queries) else ():
         like, given = engine.structure, queries
         if like.dtype != snapshot.engine.structure.dtype:
