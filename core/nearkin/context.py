@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from nearkin.errors import CancelledError, InputError
@@ -185,6 +185,24 @@ class Context:
         """Hold BLAS to this context's threads, for a ``with`` block."""
         libraries = _blas_libraries("scipy.linalg" in sys.modules)
         return libraries.limit(limits=self.workers, user_api="blas")  # type: ignore[no-any-return]
+
+    def wait_for(self, function: Callable[[], R]) -> R:
+        """Return the result of one long library call that releases the GIL but cannot be stopped.
+
+        It runs on a thread of its own, which Ctrl-C or cancelling leaves to finish unheeded.
+        """
+        outcome: Future[R] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(function())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="nearkin", daemon=True).start()
+        while not wait([outcome], timeout=0.05).done:
+            self.check()
+        return outcome.result()
 
     def map_chunks(
         self, function: Callable[[int, int], R], count: int, size: int, label: str | None = None

@@ -119,3 +119,13 @@ def test_a_bad_item_costs_only_itself(apart):
         found = list(attempt_each(inverse, [1, 0, 4], nk.Context(8), pool if apart else None))
     assert found[::2] == [8, 2]
     assert isinstance(found[1], ZeroDivisionError)
+
+
+def test_cancelling_leaves_a_long_library_call_behind():
+    context, release = nk.Context(), threading.Event()
+    with pytest.raises(nk.CancelledError):
+        context.wait_for(lambda: (context.cancel(), release.wait()))
+    release.set()
+    assert nk.Context().wait_for(lambda: 7) == 7
+    with pytest.raises(ZeroDivisionError):
+        nk.Context().wait_for(lambda: 1 / 0)

@@ -142,8 +142,6 @@ def write_photo(path: PathLike, pixels: Array, like: PathLike | None = None) -> 
 
 
 def _write_deep_colour(path: Path, kind: str, pixels: Array, kept: dict[str, Any]) -> None:
-    import zlib
-
     import imagecodecs
     from PIL.PngImagePlugin import putchunk
 
@@ -158,7 +156,7 @@ def _write_deep_colour(path: Path, kind: str, pixels: Array, kept: dict[str, Any
     with path.open("wb") as file:
         file.write(encoded[:header_end])
         if "icc_profile" in kept:
-            putchunk(file, b"iCCP", b"ICC\0\0" + zlib.compress(kept["icc_profile"]))
+            putchunk(file, b"iCCP", b"ICC\0\0" + imagecodecs.zlib_encode(kept["icc_profile"]))
         if "exif" in kept:
             putchunk(file, b"eXIf", kept["exif"].removeprefix(b"Exif\0\0"))
         file.write(encoded[header_end:])

@@ -229,7 +229,8 @@ def _solve(
     alike = gram(vectors, vectors, settings["kernel"], context).astype(np.float64)
 
     def one_class(target: int) -> tuple[Array, float]:
-        machine = SVC(C=settings["C"], kernel="precomputed").fit(alike, targets == target)
+        machine = SVC(C=settings["C"], kernel="precomputed")
+        context.wait_for(lambda: machine.fit(alike, targets == target))
         weights = np.zeros(len(vectors))
         weights[machine.support_] = machine.dual_coef_[0]
         return weights, machine.intercept_[0]

@@ -174,7 +174,7 @@ def fit_projection(
     sample, centre, spread = _centred_sample(array, rng, centred, normalise)
     with Context.of(context, threads=1).blas():  # BLAS rounds differently on more threads.
         if axes == "random":
-            matrix = _orthonormal(rng.standard_normal((array.shape[1], count), np.float32))
+            matrix = _orthonormal(rng.standard_normal((array.shape[1], count), np.float32), context)
         else:
             matrix = _principal_axes(sample, count, rng, context)
     if not whiten:
@@ -212,8 +212,12 @@ def _centred_sample(
     return sample.astype(np.float32), centre, spread
 
 
-def _orthonormal(columns: Array) -> Array:
-    return np.asarray(np.linalg.qr(columns)[0])
+def _orthonormal(columns: Array, context: Context) -> Array:
+    return np.asarray(context.wait_for(lambda: np.linalg.qr(columns))[0])
+
+
+def _eigenvectors(matrix: Array, context: Context) -> Array:
+    return np.asarray(context.wait_for(lambda: np.linalg.eigh(matrix))[1])
 
 
 def _scatter(sample: Array, basis: Array | None, context: Context) -> Array:
@@ -231,12 +235,12 @@ def _scatter(sample: Array, basis: Array | None, context: Context) -> Array:
 def _principal_axes(sample: Array, count: int, rng: np.random.Generator, context: Context) -> Array:
     columns = sample.shape[1]
     if columns <= max(_MOST_DIRECT_COLUMNS, count + _SPARE_AXES):
-        axes = np.linalg.eigh(_scatter(sample, None, context))[1]
+        axes = _eigenvectors(_scatter(sample, None, context), context)
     else:
         basis = rng.standard_normal((columns, count + _SPARE_AXES), np.float32)
         for _ in range(_ITERATIONS):
-            basis = _orthonormal(_scatter(sample, basis, context).astype(np.float32))
-        axes = basis @ np.linalg.eigh(basis.T @ _scatter(sample, basis, context))[1]
+            basis = _orthonormal(_scatter(sample, basis, context).astype(np.float32), context)
+        axes = basis @ _eigenvectors(basis.T @ _scatter(sample, basis, context), context)
     axes = axes[:, : -count - 1 : -1]
     # An eigenvector's sign is arbitrary: make its largest entry positive.
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)]))

@@ -5,9 +5,11 @@ core and a halo for the descriptors. They are filtered from a *window* of the so
 extent and the filter's radius. Kernels work in whole vectors, so every row has room to overrun.
 """
 
+import collections
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,8 @@ TILE_WIDTH, TILE_HEIGHT = 1024, 512
 _WHITE = 255 * 128
 _RADIUS_IN_SIGMAS = 3.5
 _BLOCK = 128  # pixels in the widest step of a kernel
+
+_spare_planes: collections.deque[Array] = collections.deque(maxlen=8)
 
 
 class Blur(NamedTuple):
@@ -106,10 +110,22 @@ def scratch_rows(recipes: Sequence[Blur], count: int = 3) -> Array:
     return aligned_empty((count, stride), np.int16)
 
 
-def empty_planes(extent: Box, count: int) -> Array:
-    """Return room for ``count`` levels over ``extent``."""
-    height = extent.height + extent.height % 2
-    return aligned_empty((count, height, _stride(extent.width)), np.int16)
+@contextlib.contextmanager
+def borrowed_planes(extent: Box, count: int) -> Iterator[Array]:
+    """Lend room for ``count`` levels over ``extent``.
+
+    It is kept for the next tile: some allocators, as under Dask, would fault each page in anew.
+    """
+    shape = count, extent.height + extent.height % 2, _stride(extent.width)
+    size = math.prod(shape)
+    try:
+        memory = _spare_planes.pop()
+    except IndexError:
+        memory = None
+    if memory is None or len(memory) < size:
+        memory = aligned_empty((size,), np.int16)
+    yield memory[:size].reshape(shape)
+    _spare_planes.append(memory)
 
 
 def halve(source: Array, sigma: float, half: Array, context: nk.Context) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 import nearkin as nk
+from nearkin.arrays import Array
 from nearkin.errors import import_extra
 from nearkin.io.images import to_bytes
 from nearkin_plugins.surf import Surf
@@ -17,9 +18,13 @@ def extract(problem: nk.ExtractionProblem, options: Surf, context: nk.Context) -
     """Find and describe SURF keypoints."""
     surf = import_extra("mahotas.features.surf", "surf")
     rows = np.empty((0, _DESCRIPTOR + _DIMENSION))
+
+    def detect() -> tuple[Array, Array]:
+        sums = surf.integral(to_bytes(problem.grey()))
+        return sums, surf.interest_points(sums, threshold=options.threshold, is_integral=True)
+
     if min(problem.image_size) >= _SMALLEST_SIDE:
-        integral = surf.integral(to_bytes(problem.grey()))
-        found = surf.interest_points(integral, threshold=options.threshold, is_integral=True)
+        integral, found = context.wait_for(detect)
         if problem.mask is not None:
             y, x = np.rint(found[:, [_Y, _X]]).astype(np.intp).T
             found = found[problem.mask[y, x]]
