@@ -62,7 +62,12 @@ NK_INLINE void nk_prefetch(const void *p) { __builtin_prefetch(p); __asm__ volat
 
 /* ---- Comparing, choosing and moving lanes ---- */
 
-#ifdef __clang__
+#if defined(__clang__) && NK_X86 == 64
+#define NK_PERMUTE(N, a, b, from) _mm512_permutex2var_epi##N((nk_int)a, (nk_int)from, (nk_int)b)
+#define NK_SHUFFLE(V, a, b, from) return (V)( \
+    sizeof(a[0]) == 1 ? NK_PERMUTE(8, a, b, from) : sizeof(a[0]) == 2 ? NK_PERMUTE(16, a, b, from) : \
+    sizeof(a[0]) == 4 ? NK_PERMUTE(32, a, b, from) : NK_PERMUTE(64, a, b, from));
+#elif defined(__clang__) /* It has no builtin for sources that are not literals. */
 #define NK_SHUFFLE(V, a, b, from) \
     NK_LANES(V, (from[i] & NK_COUNT(a) ? b : a)[from[i] & (NK_COUNT(a) - 1)])
 #else
