@@ -18,7 +18,7 @@ from nearkin import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)( title=.*)?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w+)( title=[^\n]*)?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 MODULES = [
     module.name
     for package in (nk, nearkin_plugins)
