@@ -29,7 +29,7 @@ class Window:
     Parameters
     ----------
     radius
-        How many sigmas the window reaches. By default 2.2, or 3 on a grid without features.
+        How many sigmas the window reaches. By default from 2.2 to 3, as accuracy needs.
     """
 
     radius: float | None = attrs.field(
@@ -38,8 +38,16 @@ class Window:
 
 
 def tight_radius(problem: "nk.FilterProblem") -> float:
-    """Return the default radius of ``window``. Without features, a wider one costs little."""
-    return 2.2 if len(problem.positions.scales) else 3.0
+    """Return the default radius of ``window``.
+
+    What is cut off matters least where the values are the features (one channel's work), and
+    those span so many sigmas that far points seldom count.
+    """
+    grid = problem.positions
+    if not len(grid.scales):
+        return 3.0
+    low, high = grid.bounds[:, len(grid.steps) :]
+    return 2.8 if problem.channels > 1 else 2.2 if (high - low).max() > 7 else 2.5
 
 
 def has_windows(problem: "nk.FilterProblem") -> bool:

@@ -8,13 +8,14 @@ from nearkin_plugins.kernels.pyramid import resize
 
 _SIGMA_SPACE = 3.0
 _SIGMA_COLOR = 12.0
+_FILTER = {"method": "window", "radius": 2.2}  # Refinement follows, so this is close enough.
 _COARSER_WEIGHT = 0.02  # A pixel with a smaller share of matches around it listens further.
 
 
 def _spread(weighted: Array, frames: list[Array], context: nk.Context) -> Array:
     """Return the local means of a flow, given as (u * weight, v * weight, weight)."""
     positions = nk.Positions.grid(weighted.shape[:2], _SIGMA_SPACE, frames[0], _SIGMA_COLOR)
-    near = nk.gaussian_filter(weighted, positions, context=context)
+    near = nk.gaussian_filter(weighted, positions, method=_FILTER, context=context)
     if len(frames) > 1:
         coarser = _spread(resize(weighted, frames[1].shape, context), frames[1:], context)
         wider = resize(coarser, weighted.shape, context)

@@ -17,6 +17,7 @@ from nearkin_plugins.meanfield import MeanField, _kernels
 _ROUNDS = 5
 _VALUES_AT_ONCE = 1 << 16
 _ANY_LATTICE_FITS = 1 << 21  # sites; past this, a small sigma would make it too large
+_WIDE = 1 / 100  # the share of a sigma's square that one site takes up
 _HIGHEST_COST = np.float32(1e30)
 
 Reader = Callable[[int, int], Array]
@@ -112,7 +113,9 @@ def _filter(kernel: Kernel, channels: int, choice: nk.Choice, context: nk.Contex
     """Return the chosen filter, by preference the paper's, which published weights suit."""
     problem = nk.FilterProblem(kernel.positions, None, kernel.normalize, channels)
     ranked = dispatch.rank("filters", choice, problem)
-    affordable = ranked if len(kernel.positions) <= _ANY_LATTICE_FITS else ranked[:1]
+    points = kernel.positions
+    is_wide = len(points.scales) > 0 and 0 < math.prod(points.steps or [0]) <= _WIDE
+    affordable = ranked if len(points) <= _ANY_LATTICE_FITS or is_wide else ranked[:1]
     if not any(selection.name == "permutohedral" for selection in affordable):
         return ranked[0].run(problem, context, nk.Filter)
     keywords = {"symmetric": False, **dispatch.split("filters", choice, {})[1]}

@@ -15,6 +15,8 @@ _ACCURATE_DIMENSIONS = 7
 _FEWEST_PAIRS = 1e6  # Below this the exact sum is as quick.
 _CELL = math.sqrt(2 * math.pi)  # A cube with this side has the volume of the Gaussian.
 _MOST_SAMPLES = 1 << 21
+_LEAST_SPAN = 18  # sigmas, from the lowest feature to the highest
+_HANDICAP = 1000  # the nanoseconds for each point that a more accurate filter may take
 
 
 def _is_crowded(points: nk.Positions) -> bool:
@@ -33,6 +35,19 @@ def _roughness(grid: nk.Positions) -> float:
     return float(np.linalg.norm(steps * grid.scales, axis=1).sum()) / max(len(steps), 1)
 
 
+def _is_coarse(problem: nk.FilterProblem, sparsity: float) -> bool:
+    """Return whether a photo would fall under about 48 dB.
+
+    The error is a share of how much the values vary within a sigma. So it is small only where they
+    are the features themselves (one channel's work), and those span many sigmas.
+    """
+    grid = problem.positions
+    if problem.queries is not None or not (grid.steps and len(grid.scales)):
+        return False
+    span = np.ptp(grid.bounds[:, len(grid.steps) :], axis=0).max()
+    return problem.channels > 1 or bool(span < _LEAST_SPAN * (2 if sparsity > 3 else 1))
+
+
 def suits(problem: nk.FilterProblem) -> float:
     """Return the reciprocal of a rough time in nanoseconds, or 0 where the lattice is coarse."""
     points = problem.positions
@@ -48,4 +63,5 @@ def suits(problem: nk.FilterProblem) -> float:
         min(math.prod(points.steps) * (25 + 180 * _roughness(points)), 14) if points.steps else 1
     )
     each = (problem.dimension + 1) * (6 + problem.channels / 4) * (1 + sparsity)
+    each += _HANDICAP * _is_coarse(problem, sparsity)
     return 1 / (1e6 + (len(points) + len(problem.queries or ())) * each)

@@ -1,5 +1,8 @@
+import functools
+
 import numpy as np
 import pytest
+from skimage.data import stereo_motorcycle
 
 import nearkin as nk
 from nearkin.io.images import as_image
@@ -139,3 +142,21 @@ def test_extreme_sigmas_and_tiny_images(photo):
 def test_bad_input_is_named(keywords, message):
     with pytest.raises(nk.InputError, match=message):
         nk.bilateral(np.ones((8, 8, 3)), **keywords)
+
+
+@functools.cache
+def _textured():
+    return stereo_motorcycle()[0][150:310, 200:392]
+
+
+@pytest.mark.parametrize("sigma_color", [8, 24, 64, 100])
+@pytest.mark.parametrize("sigma_space", [2, 8, 16, 32])
+def test_textures_reach_45_db_at_any_sigmas(sigma_space, sigma_color):
+    photo = _textured()
+    grid = nk.Positions.grid(photo.shape[:2], sigma_space, photo, sigma_color)
+    rows = np.arange(0, len(grid), 97)
+    for image, guide in (photo, None), (photo[::-1, :, 0], photo):
+        truth = nk.gaussian_filter(image, grid, queries=grid.take(rows), method="exact")
+        found = nk.bilateral(image, sigma_space, sigma_color, guide=guide)
+        errors = found.reshape(len(grid), -1)[rows] - truth.reshape(len(rows), -1)
+        assert np.sqrt(np.mean(errors**2)) < 255 * 10 ** (-46 / 20)

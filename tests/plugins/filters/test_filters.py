@@ -1,4 +1,4 @@
-"""The three ways to filter share a kind and an oracle, so they are tested together."""
+"""The ways to filter share a kind and an oracle, so they are tested together."""
 
 import pickle
 
@@ -60,13 +60,16 @@ def test_the_lattice_is_the_papers(level, dimension, side):
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4, 7, 16, 21, 37])
-@pytest.mark.parametrize("method", [*SCATTERED, "window"])
+@pytest.mark.parametrize("method", [*SCATTERED, "window", "pooled"])
 def test_channels_do_not_mix(level, method, channels):
     rng = np.random.default_rng(channels)
     values = rng.random((23, 37, channels), np.float32)
     guide = rng.random((23, 37, 3))
-    for grid in nk.Positions.grid((23, 37), 3, guide), nk.Positions.grid((23, 37), 3):
-        built = nk.build_filter(grid, method=method)
+    grids = nk.Positions.grid((23, 37), 3, guide), nk.Positions.grid((23, 37), 3)
+    for grid in grids[: 1 if method == "pooled" else 2]:
+        built = nk.build_filter(
+            grid, method=method, **({"samples": 48} if method == "gkdtree" else {})
+        )
         for normalize in (True, False):
             together = built.apply(values, normalize=normalize)
             for channel in {0, channels // 2, channels - 1}:
@@ -116,6 +119,32 @@ def test_the_tree_is_accurate_where_the_lattice_is_not(level):
         for method in ("gkdtree", "permutohedral")
     }
     assert errors["gkdtree"] < 0.01 < errors["permutohedral"] / 2
+
+
+@given(
+    st.lists(st.integers(1, 11), min_size=2, max_size=3) | st.just([19, 53]),
+    st.sampled_from([1e-3, 1.5, 5, 40, np.inf]),
+    st.sampled_from([1, 2, 3, 5]),
+    st.sampled_from([np.uint8, np.float32, np.float64]),
+)
+def test_pools_follow_the_definition(level, shape, sigma, features, dtype):
+    rng = np.random.default_rng(0)
+    guide = rng.integers(0, 256, (*shape, features)).astype(dtype)
+    grid = nk.Positions.grid(shape, sigma, guide + (1e9 if dtype == np.float64 else 0), 90)
+    for values in guide.reshape(len(grid), -1) / 255, rng.random((len(grid), 2), np.float32):
+        truth = true_means(nk.FilterProblem(grid), values)
+        assert rms(nk.gaussian_filter(values, grid, method="pooled"), truth) < 0.015
+
+
+def test_the_tree_takes_the_samples_that_the_values_need():
+    positions = np.random.default_rng(0).normal(size=(24_000, 16))
+    values = np.float32(0.5 + 0.5 * np.sin(2 * positions[:, 0]))
+    truth = nk.gaussian_filter(values, positions, queries=positions[:500], method="exact")
+    errors = [
+        rms(nk.gaussian_filter(values, positions, method="gkdtree", **options)[:500], truth)
+        for options in ({}, {"samples": 144})
+    ]
+    assert errors[0] < 10 ** (-35 / 20) < errors[1]
 
 
 def test_the_trees_sums_are_unbiased():
@@ -170,8 +199,10 @@ def test_auto_is_quick_and_accurate(count, dimension, side, method):
 
 def test_auto_takes_a_window_only_while_sigma_is_small():
     guide = np.zeros((200, 300, 3), np.uint8)
-    grids = (nk.Positions.grid(guide.shape[:2], sigma, guide, 32) for sigma in (2, 16))
-    assert [nk.build_filter(grid).method for grid in grids] == ["window", "permutohedral"]
+    sigmas = (2, 32), (16, 32), (40, 8)
+    grids = (nk.Positions.grid(guide.shape[:2], space, guide, color) for space, color in sigmas)
+    methods = [nk.build_filter(grid, channels=1).method for grid in grids]
+    assert methods == ["window", "pooled", "permutohedral"]
 
 
 @pytest.mark.parametrize("method", SCATTERED)
