@@ -6,9 +6,11 @@ descend together and each sample is a whole leaf, so that all the work is in vec
 """
 
 import attrs
-from attrs.validators import ge, le
+from attrs.validators import ge, le, optional
 
 import nearkin as nk
+
+MOST_SAMPLES = 1 << 14
 
 
 @attrs.frozen
@@ -17,11 +19,16 @@ class GaussianKdTree:
 
     Parameters
     ----------
+    accuracy
+        The peak signal-to-noise ratio to aim for, in dB, where the peak is each channel's range.
+        A probe of each set of values finds how many samples that takes.
     samples
-        The leaves, of 16 points each, that a query is compared with. Time grows in proportion.
+        Fixes the leaves, of 16 points each, that a query is compared with, whatever the accuracy.
+        Time grows in proportion.
     """
 
-    samples: int = attrs.field(default=160, validator=[ge(48), le(1 << 14)])
+    accuracy: float = attrs.field(default=36.5, validator=[ge(0), le(200)])
+    samples: int | None = attrs.field(default=None, validator=optional([ge(48), le(MOST_SAMPLES)]))
 
 
 def _accepts(problem: "nk.FilterProblem") -> bool | str:

@@ -140,9 +140,9 @@ cdef inline void descend(Beam* beam, int64_t level_size) noexcept nogil:
     beam.count -= beam.nodes[beam.count - 1] >= level_size
 
 
-def draw(tree, queries, homes, int64_t start, int64_t stop, uint64_t seed, int64_t width, leaves,
-         factors, scratch):
-    """Fills the rows of `leaves` and `factors` for a range of blocks, with a beam of this width."""
+def draw(tree, queries, homes, uint64_t seed, uint64_t stream, int64_t width, leaves, factors,
+         scratch):
+    """Fills a row of `leaves` and `factors` for each block, with a beam of this width."""
     node_models, tree_depth, leaf_total = tree
     nodes, numbers, tables = scratch
     cdef const float* models = f32_data(node_models)
@@ -152,6 +152,7 @@ def draw(tree, queries, homes, int64_t start, int64_t stop, uint64_t seed, int64
     cdef float* factor = f32_data(factors)
     cdef int64_t dimension = node_models.shape[1] // 2, size = queries.shape[1]
     cdef int64_t samples = leaves.shape[1], leaf_count = leaf_total, block, i, j, wanted
+    cdef int64_t blocks = len(leaves)
     cdef int depth = tree_depth, level
     cdef Beam beam = Beam(
         0, i32_data(nodes), f32_data(numbers[0]), f32_data(numbers[1]), f32_data(tables)
@@ -159,8 +160,8 @@ def draw(tree, queries, homes, int64_t start, int64_t stop, uint64_t seed, int64
     cdef float* columns = beam.expected + 2 * width * BLOCK
     cdef uint64_t state
     with nogil:
-        for block in range(start, stop):
-            state = random_state(seed, 0, block)
+        for block in range(blocks):
+            state = random_state(seed, stream, block)
             for i in range(BLOCK):
                 for j in range(dimension):
                     columns[j * BLOCK + i] = query[(block * BLOCK + i) * size + j]

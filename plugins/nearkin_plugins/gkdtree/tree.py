@@ -1,51 +1,16 @@
-"""Building the tree, drawing each block's samples once, and summing over them."""
+"""Building the tree, and a model of the weight under each of its nodes."""
 
-import attrs
 import numpy as np
 
 import nearkin as nk
-from nearkin.arrays import Array, aligned_empty, require_memory
+from nearkin.arrays import Array, require_memory
 from nearkin.kinds.positions import drawn_together
-from nearkin_plugins.gkdtree import GaussianKdTree, _kernels
+from nearkin_plugins.gkdtree import GaussianKdTree
+from nearkin_plugins.gkdtree.sampling import LEAF_SIZE, Sampled
 from nearkin_plugins.kernels import splitting
-from nearkin_plugins.kernels.gauss import BLOCK, Cloud, padded
+from nearkin_plugins.kernels.gauss import Cloud, padded
 
-LEAF_SIZE = 16
-_BEAM_PER_SAMPLE = 1.5
 _WIDEST = 1e6  # sigmas
-_WORK_AT_ONCE = 1 << 23  # sources, times the floats in each
-
-
-@attrs.frozen(eq=False, repr=False)
-class Sampled(nk.Filter):
-    """A filter that sums over a sample of the leaves.
-
-    Attributes
-    ----------
-    cloud, source_rows, query_rows
-        The points in the tree's order, and the row that each came from.
-    leaves, factors
-        (blocks, samples): each query block's leaves, and the reciprocals of their probabilities.
-    """
-
-    cloud: Cloud
-    source_rows: Array
-    query_rows: Array
-    leaves: Array
-    factors: Array
-
-    def sums(self, values: Array, out: Array, context: nk.Context) -> None:
-        """Write the weighted sums."""
-        values = padded(values.take(self.source_rows, axis=0), "constant")
-        sums = np.zeros((len(self.cloud.queries), values.shape[1]), np.float32)
-
-        def add(start: int, stop: int) -> None:
-            part = self.leaves[start:stop], self.factors[start:stop]
-            self.cloud.add_sums(values, start, *part, LEAF_SIZE, sums)
-
-        work = self.leaves.shape[1] * LEAF_SIZE * (self.cloud.sources.shape[1] + values.shape[1])
-        context.map_chunks(add, len(self.leaves), 1 + _WORK_AT_ONCE // work, "Filtering")
-        out[self.query_rows] = sums[: len(out)]
 
 
 def _models(points: Array, count: int, depth: int, context: nk.Context) -> Array:
@@ -102,7 +67,7 @@ def _compact(problem: nk.FilterProblem) -> nk.FilterProblem:
 
 
 def build(problem: nk.FilterProblem, options: GaussianKdTree, context: nk.Context) -> Sampled:
-    """Return the filter, with its samples drawn."""
+    """Return the filter."""
     cloud = Cloud.of(_compact(problem), context)
     count, dimension = len(problem.positions), problem.dimension
     leaf_count = -(-count // LEAF_SIZE)
@@ -116,26 +81,6 @@ def build(problem: nk.FilterProblem, options: GaussianKdTree, context: nk.Contex
         homes = _home_leaves(cloud.queries[: len(problem.queries)], tree, depth, context)
         order = np.argsort(homes, kind="stable")
         queries, homes = padded(cloud.queries.take(order, axis=0)), homes[order]
-    homes = padded(homes)
-    models = _models(sources[:, :dimension], count, depth, context)
-
-    shape = len(queries) // BLOCK, min(options.samples, leaf_count)
-    require_memory(8 * shape[0] * shape[1], "the tree's samples")
-    leaves, factors = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    beam = int(_BEAM_PER_SAMPLE * options.samples)
-
-    def draw(start: int, stop: int) -> None:
-        scratch = (
-            np.empty(2 * beam, np.int32),
-            np.zeros((2, 2 * beam + BLOCK), np.float32),
-            aligned_empty((2 * beam + dimension, BLOCK), np.float32),
-        )
-        nodes = models, depth, leaf_count
-        _kernels.draw(
-            nodes, queries, homes, start, stop, context.seed, beam, leaves, factors, scratch
-        )
-
-    size = 1 + _WORK_AT_ONCE // (4 * beam * (depth + 1) * dimension)
-    context.map_chunks(draw, len(leaves), size, "Sampling the tree")
+    nodes = _models(sources[:, :dimension], count, depth, context), depth, leaf_count
     cloud = cloud.replace(sources=sources, queries=queries)
-    return Sampled(problem, cloud, tree.rows, order, leaves, factors)
+    return Sampled(problem, cloud, tree.rows, order, nodes, padded(homes), options, context.seed)
