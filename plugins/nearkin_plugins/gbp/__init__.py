@@ -44,6 +44,12 @@ class GBP:
     split: bool = True
 
 
+def _accepts(problem: "nk.InferenceProblem") -> bool | str:
+    if not isinstance(problem.model, nk.MRF):
+        return "it takes only an MRF"
+    return not problem.model.factors or "it takes no factors beyond the edges"
+
+
 @nk.hookimpl
 def nearkin_mrf_solvers() -> list[nk.Method]:
     """Offer ``gbp``."""
@@ -52,7 +58,7 @@ def nearkin_mrf_solvers() -> list[nk.Method]:
             "gbp",
             "nearkin_plugins.gbp.solver:solve",
             GBP,
-            accepts="nearkin_plugins.gbp.solver:accepts",
+            accepts=_accepts,
             summary="Generalised belief propagation: better labels and marginals on tight loops.",
         )
     ]

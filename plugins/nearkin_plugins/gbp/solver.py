@@ -7,10 +7,10 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.context import Context
 from nearkin.errors import InputError
-from nearkin.kinds.mrf import MRF, InferenceProblem, Labeling
+from nearkin.kinds.mrf import InferenceProblem, Labeling
 from nearkin_plugins.gbp import GBP, regions, split
 from nearkin_plugins.gbp.state import State
-from nearkin_plugins.kernels.mrf import mrf_of, takes_mrf
+from nearkin_plugins.kernels.mrf import mrf_of
 from nearkin_plugins.kernels.mrf.huge import hardening_huge_costs
 from nearkin_plugins.kernels.mrf.incumbent import Incumbent
 from nearkin_plugins.kernels.mrf.network import Network
@@ -18,13 +18,6 @@ from nearkin_plugins.kernels.mrf.passing import probabilities
 from nearkin_plugins.kernels.mrf.structure import with_structure
 
 _ROUNDS, _ROUNDS_FOR_MARGINALS = 50, 500
-
-
-def accepts(problem: InferenceProblem) -> bool | str:
-    """Take a pairwise MRF."""
-    if isinstance(problem.model, MRF) and problem.model.factors:
-        return "it takes no factors beyond the edges"
-    return takes_mrf(problem)
 
 
 def _run(

@@ -3,10 +3,12 @@
 import numpy as np
 
 from nearkin.arrays import Array
+from nearkin.context import Context
 from nearkin.kinds.mrf import MRF
 from nearkin_plugins.kernels.mrf.passing import Passing
 
 _SMALLEST_SIDE = 8
+_EDGES_AT_ONCE = 1 << 15
 
 
 def can_halve(model: MRF) -> bool:
@@ -34,18 +36,28 @@ def halved(model: MRF) -> MRF:
     )
 
 
-def inherit(fine: Passing, coarse: Passing) -> None:
+def inherit(fine: Passing, coarse: Passing, context: Context) -> None:
     """Give each site the messages of its block, at half strength: a block's side has two edges."""
     network = fine.network
     width, (blocks_down, blocks_across) = network.model.shape[1], coarse.network.model.shape
-    y, x = np.divmod(network.ends, width)
-    side, vertical = np.arange(2), (y[:, :1] != y[:, 1:])
-    across = y // 2 * (blocks_across - 1) + np.clip(x // 2 - side, 0, blocks_across - 2)
-    down = np.clip(y // 2 - side, 0, blocks_down - 2) * blocks_across + x // 2
-    sources = 2 * np.where(vertical, blocks_down * (blocks_across - 1) + down, across) + side
-    if not fine.two_way:  # The one slot holds the message into the earlier end.
-        ranks = fine.ranks[network.ends]
-        sources = np.where(ranks[:, 0] < ranks[:, 1], *sources.T)
-    known = np.where(np.isinf(coarse.messages), 0, coarse.messages / 2)
-    rows = (-1, network.label_count)
-    known.reshape(rows).take(sources.ravel(), 0, fine.messages.reshape(rows), "clip")
+    known = coarse.messages / 2
+    known[np.isinf(known)] = 0
+    known = known.reshape(-1, network.label_count)
+    messages = fine.messages.reshape(len(network.ends), -1, network.label_count)
+    side = np.arange(2, dtype=np.int32)
+
+    def copy(start: int, stop: int) -> None:
+        if context.expired:
+            return
+        ends = network.ends[start:stop]
+        y, x = np.divmod(ends, width)
+        across = y // 2 * (blocks_across - 1) + np.clip(x // 2 - side, 0, blocks_across - 2)
+        down = np.clip(y // 2 - side, 0, blocks_down - 2) * blocks_across + x // 2
+        down += blocks_down * (blocks_across - 1)
+        sources = 2 * np.where(y[:, :1] != y[:, 1:], down, across) + side
+        if not fine.two_way:  # The one slot holds the message into the earlier end.
+            ranks = fine.ranks[ends]
+            sources = np.where(ranks[:, 0] < ranks[:, 1], *sources.T)[:, None]
+        known.take(sources, 0, messages[start:stop], "clip")
+
+    context.map_chunks(copy, len(messages), _EDGES_AT_ONCE)

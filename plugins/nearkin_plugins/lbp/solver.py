@@ -16,32 +16,46 @@ from nearkin_plugins.kernels.mrf.structure import with_structure, without_struct
 from nearkin_plugins.lbp import LBP, levels
 
 _COARSE_ROUNDS = 6
+_QUICK_WORK = 2e7
 
 
-def _schedule(network: Network) -> Array:
-    """Return an order of the nodes: exact in one round on a forest, by sides if bipartite."""
-    walk = network.walk
-    if walk.is_forest:
-        return walk.order
-    if walk.is_bipartite:
-        return np.argsort((walk.depths & 1).astype(bool), kind="stable").astype(np.int32)
-    return network.natural_order()
+def _schedule(network: Network) -> tuple[Array, bool]:
+    """Return an order of the nodes, and whether the graph is bipartite.
+
+    The order is exact in one round on a forest, and goes by sides in other bipartite graphs.
+    """
+    model = network.model
+    if min(model.grid_shape or [0]) > 1 and not model.factors:
+        rows, columns = (np.arange(size) % 2 == 1 for size in model.shape)
+        sides = (rows[:, None] ^ columns).ravel()
+    elif network.walk.is_forest:
+        return network.walk.order, True
+    elif network.walk.is_bipartite:
+        sides = (network.walk.depths & 1).astype(bool)
+    else:
+        return network.natural_order(), False
+    return np.concatenate([np.flatnonzero(~sides), np.flatnonzero(sides)], dtype=np.int32), True
 
 
-def _start_coarsely(passing: Passing, model: MRF, level_count: float, context: Context) -> None:
-    """Set a grid's messages from those of a grid of half the size, itself started so."""
+def _start_coarsely(passing: Passing, model: MRF, level_count: float, context: Context) -> bool:
+    """Set a grid's messages from those of a grid of half the size, itself started so.
+
+    Return whether that was done.
+    """
     if level_count < 2 or not levels.can_halve(model) or context.expired:
-        return
+        return False
     smaller = levels.halved(model)
+    if context.expired:
+        return False
     network = Network(smaller, context, passing.summing)
-    coarse = Passing(network, _schedule(network), summing=passing.summing, two_way=True)
+    coarse = Passing(network, _schedule(network)[0], summing=passing.summing, two_way=True)
     _start_coarsely(coarse, smaller, level_count - 1, context)
-    for _ in range(_COARSE_ROUNDS):
-        if context.expired:
-            return
-        coarse.sweep(False)
-        coarse.sweep(True)
-    levels.inherit(passing, coarse)
+    with network.until_expiry(context):
+        for _ in range(_COARSE_ROUNDS):
+            coarse.sweep(False)
+            coarse.sweep(True)
+        levels.inherit(passing, coarse, context)
+    return not context.expired
 
 
 @hardening_huge_costs
@@ -50,18 +64,21 @@ def solve(problem: InferenceProblem, options: LBP, context: Context) -> Labeling
     prepare = with_structure if options.messages == "efficient" else without_structure
     model, summing = prepare(mrf_of(problem)), problem.marginals
     network = Network(model, context, summing)
+    order, is_bipartite = _schedule(network)
     damping = options.damping
     if damping is None:
-        damping = 0 if network.walk.is_bipartite else 0.5
-    passing = Passing(network, _schedule(network), summing=summing, damping=damping)
-    _start_coarsely(passing, model, options.levels or (1 if summing else math.inf), context)
+        damping = 0 if is_bipartite else 0.5
+    passing = Passing(network, order, summing=summing, damping=damping)
+    level_count = options.levels or (1 if summing else math.inf)
+    started = _start_coarsely(passing, model, level_count, context)
 
     most = problem.iterations
     if most is None:
         most = int(np.clip(2e9 // network.work, 100, 1000) if summing else 40)
-    best, beliefs = Incumbent(network), network.unary.copy()
+    best = Incumbent(network)
+    beliefs = network.unary if context.expired else network.unary.copy()
     done, residual = 0, math.inf
-    with context.task("lbp", most) as task:
+    with context.task("lbp", most) as task, network.until_expiry(context):
         while done < most and residual > options.tolerance and not context.expired:
             context.check()
             passing.sweep(False)
@@ -73,7 +90,10 @@ def solve(problem: InferenceProblem, options: LBP, context: Context) -> Labeling
     of_sites = network.of_sites(beliefs)
     best.offer(of_sites.argmin(axis=1))
     if options.decode == "best":
-        best.offer(passing.decode())
+        # Messages that were never sent are not worth overrunning a time limit to read.
+        late = context.expired and network.work > _QUICK_WORK and not started
+        if (summing or not done) and not late:
+            best.offer(passing.decode())
         best.make_feasible(of_sites, context)
     return Labeling(
         best.labels,

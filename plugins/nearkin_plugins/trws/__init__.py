@@ -32,6 +32,12 @@ class TRWS:
     fixed_point: bool = True
 
 
+def _accepts(problem: "nk.InferenceProblem") -> bool | str:
+    if not isinstance(problem.model, nk.MRF):
+        return "it takes only an MRF"
+    return not problem.marginals or "it gives no marginals"
+
+
 @nk.hookimpl
 def nearkin_mrf_solvers() -> list[nk.Method]:
     """Offer ``trws``."""
@@ -40,7 +46,7 @@ def nearkin_mrf_solvers() -> list[nk.Method]:
             "trws",
             "nearkin_plugins.trws.solver:solve",
             TRWS,
-            accepts="nearkin_plugins.trws.solver:accepts",
+            accepts=_accepts,
             suits=2,
             summary="Tree-reweighted message passing: low energies, with a lower bound.",
         )

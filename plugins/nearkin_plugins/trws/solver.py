@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.context import Context
 from nearkin.kinds.mrf import InferenceProblem, Labeling
-from nearkin_plugins.kernels.mrf import mrf_of, takes_mrf
+from nearkin_plugins.kernels.mrf import mrf_of
 from nearkin_plugins.kernels.mrf.huge import hardening_huge_costs
 from nearkin_plugins.kernels.mrf.structure import with_structure
 from nearkin_plugins.trws import TRWS, blocks, grid
@@ -20,11 +20,6 @@ _MOST_ROUNDS = 2000
 _HARDENING_ROUNDS = (24, 200)
 # A model whose sweeps take less than this work may have more of them.
 _SMALL_WORK = 600_000
-
-
-def accepts(problem: InferenceProblem) -> bool | str:
-    """Take an MRF whose marginals are not wanted."""
-    return "it gives no marginals" if problem.marginals else takes_mrf(problem)
 
 
 class _Run:

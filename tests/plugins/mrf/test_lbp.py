@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import nearkin as nk
+from nearkin_plugins.kernels.mrf.network import Network
+from nearkin_plugins.kernels.mrf.passing import Passing
 from nearkin_plugins.kernels.mrf.structure import with_structure
 
 FORMS = [
@@ -95,3 +97,17 @@ def test_stopping_early_is_reported(complete):
     result = nk.infer(complete(6, 10), method="lbp", marginals=True, iterations=2)
     assert (result.converged, result.iterations) == (False, 2)
     assert result.residual > 1e-6
+
+
+def test_a_time_limit_stops_a_sweep_half_way():
+    model = nk.MRF.grid(np.random.default_rng(0).random((300, 300, 24)), nk.Truncated(1, 3))
+    network = Network(model, nk.Context())
+    passing = Passing(network, network.natural_order())
+    with network.until_expiry(nk.Context.of(None, None, None, None, 1e-9)):
+        passing.sweep(False)
+    assert 0.01 < passing.messages.reshape(-1, 24).any(axis=1).mean() < 0.99
+    assert len(passing.decode()) == 300 * 300
+
+    found = nk.infer(model, method="lbp", time_limit=1e-9)
+    assert found.iterations == 0
+    np.testing.assert_array_equal(found.labels.ravel(), model.unary.argmin(axis=1))

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -67,3 +69,15 @@ def test_the_example_pipelines_run(cli, saved, tmp_path):
     given = f"costs={tmp_path / 'costs.npy'}"
     assert cli("run", EXAMPLES / "label_grid.toml", given, "--out", tmp_path)[0] == 0
     assert np.load(tmp_path / "labels.npy").sum() == 200
+
+
+def test_choosing_a_solver_imports_no_other():
+    script = """
+import sys, numpy as np, nearkin as nk
+nk.infer(nk.MRF.grid(np.zeros((60, 60, 2)), nk.Potts(1)), marginals=True, iterations=1)
+print(*(name for name in sys.modules if name.endswith((".solver", ".planning"))))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == ["nearkin_plugins.lbp.solver"]

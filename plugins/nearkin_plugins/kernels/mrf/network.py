@@ -1,6 +1,8 @@
 """A model laid out for kernels."""
 
+import contextlib
 import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import attrs
@@ -74,6 +76,10 @@ def _pairs(costs: Pairwise, label_count: int, summing: bool) -> Pairs:
     return Pairs(TABLES, costs.shared, tables, potentials=potentials, floors=floors)
 
 
+class _OutOfTimeError(Exception):
+    """Unwinds a kernel whose deadline has passed."""
+
+
 class Walk(NamedTuple):
     """A breadth-first walk: the nodes in its order, and what it shows of the graph."""
 
@@ -104,7 +110,7 @@ class Network:
     def __init__(self, model: MRF, context: Context, summing: bool = False) -> None:
         require_memory(16 * model.unary.size + 64 * len(model.edges), "the model's graph")
         self.model = model = with_plain_weights(model)
-        self.check = context.check
+        self.check: Callable[[], None] = context.check
         self.site_count, self.label_count = model.unary.shape
         self.node_count = self.site_count + len(model.factors)
         self.pairs = _pairs(model.pairwise, self.label_count, summing)
@@ -130,6 +136,22 @@ class Network:
         self.first = np.zeros(self.node_count + 1, np.int64)
         self.halves = np.empty(self.ends.size, np.int64)
         _kernels.link(self.ends, self.first, self.halves)
+
+    @contextlib.contextmanager
+    def until_expiry(self, context: Context) -> Iterator[None]:
+        """Leave the block once time is up, even from the middle of a long kernel."""
+
+        def check() -> None:
+            context.check()
+            if context.expired:
+                raise _OutOfTimeError
+
+        usual, self.check = self.check, check
+        try:
+            with contextlib.suppress(_OutOfTimeError):
+                yield
+        finally:
+            self.check = usual
 
     @functools.cached_property
     def walk(self) -> Walk:

@@ -33,12 +33,19 @@ class Passing:
         self.ranks = np.empty_like(order)
         self.ranks[order] = np.arange(len(order))
         self.two_way = two_way or damping > 0
-        sizes = network.sizes[network.ends]
-        sizes = sizes.ravel() if self.two_way else np.maximum(*sizes.T)
-        starts = np.cumsum(sizes) - sizes
-        self.slots = starts if self.two_way else np.repeat(starts, 2)
-        require_memory(8 * (sizes.sum() + 2 * network.unary.size), "the messages")
-        self.messages = np.zeros(sizes.sum())
+        if network.node_count == network.site_count:
+            halves, size = network.ends.size, network.label_count
+            self.slots = np.arange(halves)
+            self.slots >>= not self.two_way
+            self.slots *= size
+            total = size * (halves if self.two_way else halves // 2)
+        else:
+            sizes = network.sizes[network.ends]
+            sizes = sizes.ravel() if self.two_way else np.maximum(*sizes.T)
+            starts, total = np.cumsum(sizes) - sizes, int(sizes.sum())
+            self.slots = starts if self.two_way else np.repeat(starts, 2)
+        require_memory(8 * (total + 2 * network.unary.size), "the messages")
+        self.messages = np.zeros(total)
         self.room = network.room()
 
     def sweep(
