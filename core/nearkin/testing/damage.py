@@ -82,7 +82,9 @@ def damaged(arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> Iterator[D
 
 def first_fatal(cases: Callable[[], Iterator[Damaged]], use: Callable[..., None]) -> str | None:
     """Return the first case that crashes or hangs ``use(arrays, metadata)``. It may well raise."""
-    processes = multiprocessing.get_context("fork")  # Others would not see unpackaged plugins.
+    if "fork" not in multiprocessing.get_all_start_methods():
+        return None  # Windows: a spawned process would not see unpackaged plugins.
+    processes = multiprocessing.get_context("fork")
     reader, writer = processes.Pipe(duplex=False)
 
     def work() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import nearkin as nk
 from nearkin import simd
 from nearkin.arrays import Array
+from nearkin.io import mapped
 from nearkin_plugins.kernels import scan
 from nearkin_plugins.kernels.rows import dtype_code, metric_code
 from nearkin_plugins.pq import LookUp, _kernels
@@ -16,6 +17,7 @@ from nearkin_plugins.pq.model import Matrices, Model, squares
 # In bytes of code scanned: at the slowest, about a fifth of a second.
 _WORK_AT_ONCE = 1 << 26
 _MOST_QUERIES_AT_ONCE = 512
+_MOST_PAGES_AT_ONCE = 256
 _LONGEST_SHORTLIST = 1 << 14
 _NOISE_SHARE = 0.7
 # In bytes of code: of the whole index, and scanned for one query.
@@ -96,8 +98,14 @@ def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> t
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     rules = dtype_code(queries), probes, kept, rerank, scan.limit_of(problem), allowed, counts
 
+    # Tuning is part of building, which must not draw a whole mapped file into this process.
+    vectors = structure.arrays["vectors"] if rerank and problem.hidden is not None else None
+    sparing = vectors is not None and mapped.is_mapped(vectors)
+
     def answer(start: int, stop: int) -> None:
         reader.search(queries[start:stop], *rules, distances[start:stop], rows[start:stop])
+        if vectors is not None:
+            mapped.release(vectors)
 
     if len(queries) == 1:
         answer(0, 1)
@@ -106,6 +114,7 @@ def search(problem: nk.SearchProblem, options: LookUp, context: nk.Context) -> t
         scanned = int(structure.arrays["codes"].size * min(1, probes / lists / share))
         work = scanned + (lists // 8 + 32 + 4 * kept) * structure.dimension + 500 * kept
         size = max(1, min(_WORK_AT_ONCE // work, _MOST_QUERIES_AT_ONCE))
+        size = min(size, 1 + _MOST_PAGES_AT_ONCE // kept) if sparing else size
         large = structure.arrays["codes"].size >= _BEYOND_CACHE and probes < lists
         if large and scanned >= _WORTH_SORTING and len(queries) >= _FEWEST_TO_SORT:
             order = _near_together(structure, queries, context)
