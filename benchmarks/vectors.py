@@ -16,6 +16,8 @@ from benchmarks import harness
 from nearkin.arrays import Array
 from nearkin.io.files import replacing
 
+#: What pip must install to make the sets.
+NEEDS = ("opencv-contrib-python-headless", "onnxruntime", "tokenizers", "huggingface-hub")
 DEPTH = 10
 _DESCRIPTORS, _DESCRIPTOR_QUERIES = 200_000, 10_000
 _LINES, _LINE_QUERIES = 50_000, 2_000

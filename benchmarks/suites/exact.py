@@ -21,7 +21,7 @@ from benchmarks import blas, harness, vectors
 from benchmarks.harness import US, Row
 from nearkin.arrays import Array
 
-PEERS = ("faiss-cpu", "opencv-contrib-python-headless")
+PEERS = ("faiss-cpu", *vectors.NEEDS)
 
 _COUNT = 5000
 

@@ -23,7 +23,7 @@ from benchmarks.symphony import symphony_index
 from nearkin.arrays import Array
 from nearkin.io.files import replacing
 
-PEERS = ("faiss-cpu", "rabitqlib", "opencv-contrib-python-headless")
+PEERS = ("faiss-cpu", "rabitqlib", *vectors.NEEDS)
 
 _TIMED = 1000
 _HNSW = {

@@ -8,8 +8,7 @@ fastest counts. Conversion of a peer's input to float32 is not timed. faiss's fa
 `IVF1024,PQ64x4fs,RFlat`; it and SymphonyQG take ORB as 256 columns of 0 and 1. On embeddings the
 peers are faiss (fast-scan, HNSW), ScaNN and hnswlib. Building includes our tuning, and not the
 peer's. k-means runs 10 rounds on both sides, but our early rounds see only part of the vectors; its
-error is the mean squared distance from every vector to its nearest centroid. As for exact search,
-the BLAS in faiss is given its best kernels.
+error is the mean squared distance from every vector to its nearest centroid.
 """
 
 import functools
@@ -22,7 +21,7 @@ from benchmarks import batch_peers as peers
 from benchmarks import harness, vectors
 from benchmarks.harness import US, Row
 
-PEERS = ("faiss-cpu", "rabitqlib", "scann", "hnswlib", "opencv-contrib-python-headless")
+PEERS = ("faiss-cpu", "rabitqlib", "scann", "hnswlib", *vectors.NEEDS)
 
 _BATCH = 4000
 

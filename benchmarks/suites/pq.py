@@ -31,7 +31,7 @@ from nearkin import registry
 from nearkin.arrays import Array
 from nearkin.io.vectors import write_vectors
 
-PEERS = ("faiss-cpu", "opencv-contrib-python-headless")
+PEERS = ("faiss-cpu", *vectors.NEEDS)
 
 _FAISS = ("IVF1024,PQ16np", "IVF1024,PQ32x4fs", "IVF1024,PQ32x4fsr")
 _MOST_PROBES = 64
