@@ -29,14 +29,25 @@ def _is_data(cells: list[str]) -> bool:
     return all(numbers) or sum(numbers) > 1
 
 
+def _is_spoilt_data(lines: list[list[str]]) -> bool:
+    """Tell a row with a bad cell, above the first good one, from a title such as "Frame 7"."""
+    *above, cells, good = lines
+    if len(cells) != len(good) or not any(map(_is_number, cells)):
+        return False
+    is_word = cells[0].isalpha() and cells[0].lower() not in ("na", "none", "null")
+    return not is_word or any(len(header) == len(good) for header in above[-1:])
+
+
 def _table(path: PathLike, names: str) -> Array:
     """Return the numbers below any title: those in the named columns, if a header has them."""
     if os.fspath(path).lower().endswith(".npy"):
         return as_array(read_array(path), os.fspath(path), np.float64)
     rows = [(number, _uncommented(cells)) for number, cells in read_rows(path)]
     titles = next((at for at, (_, cells) in enumerate(rows) if _is_data(cells)), len(rows))
-    if titles and titles == len(rows):
+    if titles == len(rows):
         raise nk.FormatError(f"{path} has no line of numbers")
+    while titles and _is_spoilt_data([cells for _, cells in rows[: titles + 1]]):
+        titles -= 1
     header = [cell.lower() for cell in rows[titles - 1][1]] if titles else []
     # Counting from the right passes over a first column of row numbers, whose header is blank.
     columns = [header.index(name) - len(header) for name in names if name in header]

@@ -95,3 +95,10 @@ def test_the_bunny_scans_are_aligned_from_any_pose(seed, data):
     matrix = align(a, b)
     gaps = nk.build_index(b).search(a[::10] @ matrix[:3, :3].T + matrix[:3, 3], k=1).distances
     assert np.mean(gaps < 1e-3) > 0.85
+
+
+@pytest.mark.parametrize("text", ["x,y\nn/a,2\n3,4\n", "1,#REF\n3,4\n5,6\n", "1,?\n3,4\n", ""])
+def test_a_spoilt_first_row_is_not_taken_for_a_header(tmp_path, text):
+    (tmp_path / "points.csv").write_text(text)
+    with pytest.raises(nk.FormatError):
+        nk.read_points(tmp_path / "points.csv")
