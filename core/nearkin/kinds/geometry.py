@@ -73,9 +73,8 @@ class GeometryProblem(Record):
     ) -> "GeometryProblem":
         """Return the checked problem."""
         a, b = _as_rows(points_a, "points_a"), _as_rows(points_b, "points_b")
-        a = as_array(
-            a, "points_a", np.float64, a.shape if a.shape[1:] in ((2,), (3,)) else ("m", 2)
-        )
+        shape = a.shape if a.shape[1:] in ((2,), (3,)) else ("m", 2)
+        a = as_array(a, "points_a", np.float64, shape)
         b = as_array(b, "points_b", np.float64, a.shape) if b.size or a.size else a
         model = convert(model, str, "model").lower()
         return cls(a, b, model, None if cameras is None else _as_cameras(cameras))

@@ -4,6 +4,8 @@ The diagonal of W enters as a linear term, which is the same on assignments. As 
 a round needs just one product.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 import nearkin as nk
@@ -11,6 +13,7 @@ from nearkin.arrays import Array
 from nearkin_plugins.ipfp import Ipfp
 from nearkin_plugins.kernels.assignments import assign, indicator
 from nearkin_plugins.kernels.outliers import without_outliers
+from nearkin_plugins.kernels.overtime import OverdueError, hurried_affinity
 
 
 def _dot(a: Array, b: Array) -> float:
@@ -19,14 +22,16 @@ def _dot(a: Array, b: Array) -> float:
 
 def solve(problem: nk.GraphProblem, options: Ipfp, context: nk.Context) -> nk.Assignment:
     """Return the best assignment met on the way from the uniform start."""
-    affinity = problem.affinity(context, options.affinity)
+    affinity = hurried_affinity(problem, options.affinity, context)
     unary = np.zeros(problem.size) if problem.unary is None else problem.sign * problem.unary
     x = np.full(
         problem.size, min(problem.n_a, problem.n_b, problem.size) / problem.size, np.float32
     )
-    pull = problem.sign * affinity.pairwise(x)
     best, best_score = np.full(problem.n_a, -1), 0 if problem.partial else -np.inf
-    with context.task("ipfp", options.iterations) as task, context.pool():
+    if not problem.partial:  # Any full assignment will do, should the first products be given up.
+        best[: problem.n_b] = np.arange(min(problem.n_a, problem.n_b))
+    with context.task("ipfp", options.iterations) as task, context.pool(), suppress(OverdueError):
+        pull = problem.sign * affinity.pairwise(x)
         for _ in range(options.iterations):
             context.check()
             gradient = 2 * pull + unary

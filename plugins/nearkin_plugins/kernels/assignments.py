@@ -5,6 +5,7 @@ import numpy as np
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin_plugins.kernels import _matching
+from nearkin_plugins.kernels.overtime import overdue
 
 # SciPy's solver is the quicker on a full table, but cannot be interrupted.
 _MOST_AT_ONCE = 4e8
@@ -18,6 +19,17 @@ def row_starts(problem: nk.GraphProblem) -> Array:
     return np.searchsorted(problem.candidates[:, 0], nodes)
 
 
+def _greedily(problem: nk.GraphProblem, scores: Array) -> Array:
+    """Give each node its best free one in a full table, starting with the highest scores."""
+    table, targets = scores.reshape(problem.n_a, problem.n_b), np.full(problem.n_a, -1)
+    closed = np.zeros(problem.n_b)
+    for node in np.argsort(-table.max(axis=1), kind="stable")[: problem.n_b]:
+        best = np.argmax(table[node] + closed)
+        if table[node, best] >= 0 or not problem.partial:
+            targets[node], closed[best] = best, -np.inf
+    return targets
+
+
 def _on_lists(problem: nk.GraphProblem, scores: Array, context: nk.Context) -> Array:
     # Each node gains a column of its own, which scores 0 and stands for no match.
     starts, nodes = row_starts(problem), np.arange(problem.n_a)
@@ -28,6 +40,8 @@ def _on_lists(problem: nk.GraphProblem, scores: Array, context: nk.Context) -> A
     prices, done = np.zeros(len(owners)), 0
     while done < problem.n_a:
         context.check()
+        if problem.candidates is None and overdue(context):
+            return _greedily(problem, scores)
         done = _matching.augment(starts, ends, costs, prices, held, owners, done)
     return np.where(ends[held] < problem.n_b, ends[held], -1)
 
@@ -35,11 +49,14 @@ def _on_lists(problem: nk.GraphProblem, scores: Array, context: nk.Context) -> A
 def assign(problem: nk.GraphProblem, scores: Array, context: nk.Context) -> Array:
     """Return the targets with the highest total of ``scores``, which has one for each candidate.
 
-    Where nodes may stay unmatched, none takes a negative score.
+    Where nodes may stay unmatched, none takes a negative score. Well past the time limit, a large
+    table is assigned greedily.
     """
     if problem.candidates is not None:
         return _on_lists(problem, scores, context)
     if problem.size * min(problem.n_a, problem.n_b) > _MOST_AT_ONCE:
+        if overdue(context):
+            return _greedily(problem, scores)
         # With every score above 0, as many nodes are matched as can be.
         lift = 0.0 if problem.partial else float(np.ptp(scores) or 1) - float(scores.min())
         return _on_lists(problem, scores.astype(np.float64) + lift, context)

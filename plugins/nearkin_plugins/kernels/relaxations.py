@@ -7,6 +7,7 @@ from nearkin.arrays import Array
 from nearkin.kinds.graphs import EdgeKernel
 from nearkin_plugins.kernels.assignments import assign, indicator
 from nearkin_plugins.kernels.outliers import without_outliers
+from nearkin_plugins.kernels.overtime import overdue
 
 # A walk's scores stay above this, clear of the subnormal numbers that slow arithmetic down.
 _FLOOR = np.float32(1e-18)
@@ -56,6 +57,8 @@ class Walk:
 def rounded(affinity: nk.Affinity, scores: Array, context: nk.Context) -> nk.Assignment:
     """Return the assignment nearest to positive scores, less any matches that only cost."""
     problem = affinity.problem
+    if problem.partial and overdue(context) and scores.min() == scores.max():
+        return nk.Assignment(np.full(problem.n_a, -1))  # No product was finished.
     targets = assign(problem, scores, context)
     while problem.partial and not isinstance(problem.pairwise, EdgeKernel):
         x, chosen = indicator(problem, targets), problem.chosen(targets)

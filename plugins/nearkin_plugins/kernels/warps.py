@@ -1,8 +1,8 @@
 """Rematches points whose lengths have changed, by the smooth warp that their matches imply.
 
-A warp is an affine map plus Gaussian bumps, fitted by Bayesian regression. Each point's place in the
-second set is predicted from the *other* matches, so a wrong match cannot vouch for itself. The
-*evidence* for a match is the log of how much likelier its partner is there than as clutter.
+A warp is an affine map plus Gaussian bumps, fitted by Bayesian regression. Each point's place in
+the second set is predicted from the *other* matches, so a wrong match cannot vouch for itself.
+The *evidence* for a match is the log of how much likelier its partner is there than as clutter.
 """
 
 import operator

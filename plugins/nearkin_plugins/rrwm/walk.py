@@ -4,10 +4,13 @@ The paper divides W by its largest row sum. One factor for all of W cancels when
 scaled to sum to 1, so it is left out.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 import nearkin as nk
 from nearkin.arrays import Array
+from nearkin_plugins.kernels.overtime import OverdueError, hurried_affinity
 from nearkin_plugins.kernels.relaxations import Walk, rounded
 from nearkin_plugins.rrwm import Rrwm, _kernels
 from nearkin_plugins.rrwm.sinkhorn import ListBalancer, TableBalancer
@@ -21,7 +24,7 @@ def scores(affinity: nk.Affinity, options: Rrwm, context: nk.Context) -> Array:
     x = earlier = mixed = walk.start()
     sharpened = np.empty(problem.size + _kernels.lanes(), np.float32)[: problem.size]
     sharpen, mix = _kernels.sharpen, _kernels.mix
-    with context.task("rrwm", options.iterations) as task, context.pool():
+    with context.task("rrwm", options.iterations) as task, context.pool(), suppress(OverdueError):
         for _ in range(options.iterations):
             x, last, before = walk.step(mixed), x, earlier
             change = sharpen(x, last, before, options.beta, sharpened)
@@ -36,5 +39,5 @@ def scores(affinity: nk.Affinity, options: Rrwm, context: nk.Context) -> Array:
 
 def solve(problem: nk.GraphProblem, options: Rrwm, context: nk.Context) -> nk.Assignment:
     """Return the assignment nearest to the steady distribution."""
-    affinity = problem.affinity(context, options.affinity)
+    affinity = hurried_affinity(problem, options.affinity, context)
     return rounded(affinity, scores(affinity, options, context), context)

@@ -43,8 +43,6 @@ def verify(problem: nk.GeometryProblem, options: Transform, context: nk.Context)
     if not beats_chance(errors_of, a, b, threshold, search.sample_size, dimension, errors):
         return problem.unfitted()
     matrix = search.matrix()
-    rotation = (
-        None if model == "affine" else matrix[:-1, :-1] / math.hypot(*matrix[0, :-1].tolist())
-    )
-    translation = matrix[:-1, -1].copy()
+    linear, translation = matrix[:-1, :-1], matrix[:-1, -1].copy()
+    rotation = None if model == "affine" else linear / math.hypot(*linear[0].tolist())
     return problem.fitted(matrix, errors <= threshold, rotation=rotation, translation=translation)
