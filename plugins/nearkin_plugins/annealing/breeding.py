@@ -38,11 +38,13 @@ def _budget(problem: nk.GraphProblem, model: Model) -> float:
     """Return the work to do: about 10 ms for 30 nodes, and never much over half a second."""
     nodes = math.sqrt(problem.n_a * problem.n_b)
     if isinstance(problem.pairwise, Product):
-        return min(6e6 * (nodes / 20) ** 2, _MOST_WORK)
+        return min(6e6 * (nodes / 20) ** 2.25, _MOST_WORK)
     work = 7.5e6 * (nodes / 30) ** 2.1
     if model.form != Form.SPARSE and nodes >= 25:  # Each move costs more.
         work *= min(max(model.column_work / 40, 1), 6)
     if isinstance(kernel := problem.pairwise, EdgeKernel):
+        if model.form == Form.SPARSE and problem.candidates is None:
+            work *= 1.5  # Few edges leave many local optima far apart.
         # A small graph hidden in a larger one takes more runs to find than its size suggests.
         work = max(work, min(200 * len(kernel.a.ends) * len(kernel.b.ends), 6e6))
     return min(max(work, _LEAST_WORK), _MOST_WORK)
@@ -69,13 +71,17 @@ class _Population:
         #: How many fresh starts have reached the best score.
         self.confirmations = 0
 
-    def plan(self) -> Plan:
-        """Return the next run: afresh, or from a member less some matches that another lacks."""
+    def brood(self) -> list[Plan]:
+        """Return the next runs. They have one length, so that no thread waits long for another."""
+        model = self.model
+        visits = model.n_a**2 * _SWEEPS[0] * (_SWEEPS[1] / _SWEEPS[0]) ** self.random.random()
+        visits = min(visits, self.budget / (16 * (model.visit_work + model.column_work / 2)))
+        return [self._plan(int(max(visits, _FEWEST_VISITS))) for _ in range(_BROOD)]
+
+    def _plan(self, visits: int) -> Plan:
+        """Return a run: afresh, or from a member less some matches that another lacks."""
         model, chance = self.model, self.random.random
         self.runs += 1
-        visits = model.n_a**2 * _SWEEPS[0] * (_SWEEPS[1] / _SWEEPS[0]) ** chance()
-        visits = min(visits, self.budget / (16 * (model.visit_work + model.column_work / 2)))
-        visits = int(max(visits, _FEWEST_VISITS))
         if self.work < _OPENING * self.budget or len(self.members) < 2 or chance() < _FRESH:
             annealed = model.form == Form.PRODUCT or chance() >= _GREEDY
             return Plan(self.runs, None, visits if annealed else 0, _HEAT, self.temperature)
@@ -131,7 +137,7 @@ def solve(problem: nk.GraphProblem, options: Anneal, context: nk.Context) -> nk.
             percent = int(100 * population.work / population.budget)
             task.advance(percent - shown)
             shown = percent
-            plans = [population.plan() for _ in range(_BROOD)]
+            plans = population.brood()
             if start is not None and population.runs == _BROOD:
                 plans[0] = plans[0]._replace(kept=population.members[0].targets, heat=_REHEAT / 4)
     return without_outliers(problem, _best(problem, population.members), context)

@@ -116,7 +116,7 @@ def match_graphs(
     if not problem.partial and len(chosen.rows) < min(problem.n_a, problem.n_b):
         raise PluginError(f"{matcher.name!r} left nodes unmatched, though problem.partial is False")
     confidence = np.zeros(problem.n_a)
-    confidence[chosen.a], objective = assess(problem, chosen)
+    confidence[chosen.a], objective = assess(problem, chosen, context)
     targets[chosen.a] = chosen.b
     points = problem.points_a, problem.points_b
     return Assignment(targets, objective, confidence, problem.n_b, *points, matcher.name)

@@ -1,10 +1,13 @@
 """How well the other matches bear out each match."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from nearkin.arrays import Array
+from nearkin.context import Context
 from nearkin.kinds.graphs.problem import GraphProblem
-from nearkin.kinds.graphs.terms import EdgeKernel, Picked
+from nearkin.kinds.graphs.terms import EdgeKernel, Picked, Product
 
 
 def _margins(problem: GraphProblem, chosen: Picked, sums: Array) -> Array:
@@ -21,13 +24,16 @@ def _margins(problem: GraphProblem, chosen: Picked, sums: Array) -> Array:
     return np.asarray(np.divide(lead, room, out=alone, where=room > 0).clip(0, 1))
 
 
-def assess(problem: GraphProblem, chosen: Picked) -> tuple[Array, float]:
+def assess(problem: GraphProblem, chosen: Picked, context: Context) -> tuple[Array, float]:
     """Return each match's confidence, from 0 to 1, and the exact objective."""
     if isinstance(problem.pairwise, EdgeKernel):
         links = problem.pairwise.links(chosen)
         confidence, total = links.means(len(chosen.rows)), links.values.sum()
     else:
-        sums = problem.pairwise.sums(chosen)
+        # Once woken, BLAS's own threads would spin, and take the cores from the next call's.
+        multiplies = isinstance(problem.pairwise, Product)
+        with Context.of(context, threads=1).blas() if multiplies else nullcontext():
+            sums = problem.pairwise.sums(chosen)
         confidence, total = _margins(problem, chosen, sums), sums[chosen.rows].sum()
     if problem.unary is not None:
         total += problem.unary[chosen.rows].sum()
