@@ -3,15 +3,19 @@
 One thread, and nearkin's times include building the problem. pygmtools runs its NumPy back end in
 float32, from the same points. Memory beside it is the peak of what each call allocates; for the
 large problems it is the whole process's. CMU house uses every pair of frames 10, 20, ... 100
-apart, at `scale=50`. Cars have 10 random points of clutter on each side. pylibmgm runs fusion moves
+apart; `scale=50` poses the plain objective, while the defaults also name outliers and rematch by a
+warp. Cars have 10 random points of clutter on each side. pylibmgm runs fusion moves
 at its defaults; on cars its time leaves out building the model, and on .dd files both read the
 file. On QAPLIB each instance's `time_limit` is the time of SciPy's FAQ with 10 random starts, and
 the gap is to the best known value. The subgraph pairs lie in the unit square, with a jitter of
-0.0215 and the default scale. Half of the time of `verify` goes to testing its model against chance,
-which OpenCV does not do. pylibmgm is not repeatable, so the counts of better and worse vary.
+0.0215 and the default scale. GBP's lead is bounded by the model, whose best labelling is not
+always the true one. `verify` has a fixed cost of about 55 µs in Python, for its input checks, the
+choice of method and a test against chance, which OpenCV does not make.
+pylibmgm is not repeatable, so the counts of better and worse vary.
 """
 
 import functools
+import itertools
 import tempfile
 import time
 import tracemalloc
@@ -110,11 +114,12 @@ def bench_memory():
 def bench_house():
     for kept, floor in ((30, 1.0), (25, 0.96), (20, 0.93)):
         pairs = list(problems.house(kept))
-        for method in ("rrwm", "anneal"):
+        for scale, method in itertools.product((None, 50), ("rrwm", "anneal")):
             right = np.mean(
-                [accuracy(_match(a, b, method, scale=50).targets, t) for a, b, t in pairs]
+                [accuracy(_match(a, b, method, scale=scale).targets, t) for a, b, t in pairs]
             )
-            work = f"`{method}`, CMU house, {kept} points against 30"
+            posing = f"`scale={scale}`" if scale else "defaults"
+            work = f"`{method}`, CMU house, {kept} points against 30, {posing}"
             yield Row(work, f"{right:.2%} right", "", f"{floor:.0%}", bool(right >= floor))
 
 
@@ -184,6 +189,7 @@ def bench_outliers():
         ("cars, defaults", cars, {}),
         ("cars, Delaunay with angles", cars, {"edges": "delaunay", "angles": True}),
         ("20 points moved rigidly, 10 of clutter", rigid, {}),
+        ("30 points bent, 5 of clutter", [problems.bent(30, 5, seed) for seed in range(30)], {}),
     ):
         targets = np.concatenate([_match(a, b, **posing).targets for a, b, _ in pairs])
         truth = np.concatenate([truth for _, _, truth in pairs])
@@ -267,17 +273,17 @@ def bench_threads():
 def bench_transforms():
     import cv2
 
-    for model, dimension, peer in (
+    peers = (
         ("similarity", 2, cv2.estimateAffinePartial2D),
         ("affine", 2, cv2.estimateAffine2D),
         ("affine", 3, cv2.estimateAffine3D),
-    ):
-        rng = np.random.default_rng(0)
-        a, b = rng.uniform(0, 1000, (2, 2000, dimension))
-        b[:800] = 0.9 * a[:800] + rng.normal(20, 0.5, (800, dimension))
+    )
+    for count, (model, dimension, peer) in itertools.product((200, 2000, 20_000), peers):
+        rng, true = np.random.default_rng(0), count * 2 // 5
+        a, b = rng.uniform(0, 1000, (2, count, dimension))
+        b[:true] = 0.9 * a[:true] + rng.normal(20, 0.5, (true, dimension))
         ours = functools.partial(nk.verify, a, b, model, threshold=3)
-        timings = race({US: ours, "OpenCV": functools.partial(peer, a, b)})
-        quality = f"{len(timings[US].result)} inliers against {timings['OpenCV'].result[-1].sum()}"
-        yield speed_row(
-            f"`verify`, {model}, {dimension}-D, 800 of 2,000 true", timings, None, quality
-        )
+        timings = race({US: ours, "OpenCV": functools.partial(peer, a, b)}, 25)
+        found, theirs = len(timings[US].result), timings["OpenCV"].result[-1].sum()
+        work = f"`verify`, {model}, {dimension}-D, {true:,} of {count:,} true"
+        yield speed_row(work, timings, 2, f"{found} inliers against {theirs}", found >= true)

@@ -30,6 +30,18 @@ def check_true_matches(subject: Subject) -> None:
         )
 
 
+def check_outliers(subject: Subject) -> None:
+    """Where the problem asks for that, clutter comes back as -1."""
+    problem, truth = graph_problems.cluttered()
+    if subject.accepts(problem):
+        targets = _match(subject, "points with clutter", problem, Context(threads=1)).targets
+        require(
+            bool(np.all(targets[truth < 0] < 0)),
+            "it matched clutter, though problem.outliers is True; end with "
+            "nearkin_plugins.kernels.outliers.without_outliers(problem, targets, context)",
+        )
+
+
 def check_awkward_problems(subject: Subject) -> None:
     """It gives a one-to-one assignment of candidates, however little the problem has to go on."""
     require(any(graph_problems.accepted(subject)), "it declines every problem; widen `accepts`")

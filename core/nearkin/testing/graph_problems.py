@@ -31,6 +31,13 @@ def planted() -> Iterator[tuple[str, GraphProblem, Array]]:
     yield "a matrix of costs", GraphProblem.from_affinity(-matrix, 9, 9, sense="min"), truth
 
 
+def cluttered() -> tuple[GraphProblem, Array]:
+    """Return two copies of some points, each with a stray one of its own, and the true targets."""
+    shared = np.random.default_rng(0).random((12, 2))
+    a, b = np.vstack([shared, (3, 0)]), np.vstack([shared, (0, -5)])
+    return GraphProblem.from_points(a, b, scale=0.02, outliers=True), np.append(np.arange(12), -1)
+
+
 def awkward() -> Iterator[tuple[str, GraphProblem]]:
     """Yield problems with no plain answer, each with its name."""
     from scipy.sparse import csr_array

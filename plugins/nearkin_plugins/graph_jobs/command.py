@@ -57,6 +57,7 @@ def match_graphs(
         Whether edges must keep their directions too.
     outliers
         Whether clutter comes back as -1. For points it does, unless --scale is given.
+        Points that changed their shape are then rematched too.
     pair
         Which two graphs of a multi-graph .dd file.
     method
@@ -70,8 +71,8 @@ def match_graphs(
         "neighbors": neighbors,
         "scale": scale,
         "angles": angles,
+        "outliers": outliers,
     }
-    flags |= {"outliers": outliers}
     given = {name: value for name, value in {**flags, "pair": pair}.items() if value is not None}
     if b is None:
         if adjacency:

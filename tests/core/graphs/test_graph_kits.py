@@ -27,6 +27,10 @@ def many_to_one(problem, options, context):
     return nk.Assignment(np.zeros(problem.n_a, int))
 
 
+def keeps_clutter(problem, options, context):
+    return nk.match_graphs(problem.replace(outliers=False), method="rrwm", context=context)
+
+
 def gives_up(problem, options, context):
     return nk.Assignment(np.full(problem.n_a, -1)) if context.expired else good(problem, context)
 
@@ -42,6 +46,7 @@ def unseeded(problem, options, context):
     [
         (upside_down, "true_matches", "problem.sign"),
         (many_to_one, "awkward_problems", "one-to-one"),
+        (keeps_clutter, "outliers", "without_outliers"),
         (gives_up, "no_time", "unmatched"),
         (unseeded, "behaviour", "context.seed"),
     ],

@@ -132,8 +132,9 @@ class GraphProblem(Record):
             The nodes of ``b`` that each node may take: (n_a, k) numbers padded with -1, as an
             index gives; an (n_a, n_b) mask; or a count of nearest descriptors.
         outliers
-            Whether clutter comes back as -1, at the cost of its share of the objective. By
-            default it does, unless ``scale`` is given to pose the plain objective.
+            Whether to seek the true matches rather than the best objective: clutter comes back
+            as -1, and points that changed their shape are rematched. That is the default,
+            unless ``scale`` is given to pose the plain objective.
 
         Examples
         --------
