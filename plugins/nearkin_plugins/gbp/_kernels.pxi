@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from nearkin.simd.buffers cimport f64_data, i32_data, i64_data
 from nearkin.simd.vector cimport (
-    LANES64, bits_i64, less_f64, load_f64, lowest_bit, lowest_f64, min_f64, select_f64, splat_f64,
+    LANES64, bits_i64, less_f64, load_f64, lowest_bit, min_f64, select_f64, splat_f64,
     store_f64, vf64, vi64, zip_high_i64, zip_low_i64
 )
 from nearkin_plugins.kernels.mrf.network cimport (
@@ -271,20 +271,25 @@ cdef inline void _send_both_ways(
     const double* table, const double* cavities, double* messages, int64_t size
 ) noexcept nogil:
     """Both min-sum messages over a table, in one reading of it. The size is whole vectors."""
-    cdef int64_t a, b
-    cdef vf64 costs, lows, own
+    cdef int64_t a = 0, b, row
+    cdef vf64 lows[LANES64]
+    cdef vf64 costs, column
     cdef double* across = messages + size
     fill(across, INFINITY, size)
-    for a in range(size):
-        own = splat_f64(cavities[a])
-        lows = splat_f64(INFINITY)
+    while a < size:
+        for row in range(<int>LANES64):
+            lows[row] = splat_f64(INFINITY)
         b = 0
         while b < size:
-            costs = load_f64(table + a * size + b)
-            lows = min_f64(lows, costs + load_f64(cavities + size + b))
-            store_f64(across + b, min_f64(load_f64(across + b), costs + own))
+            column = load_f64(across + b)
+            for row in range(<int>LANES64):
+                costs = load_f64(table + (a + row) * size + b)
+                lows[row] = min_f64(lows[row], costs + load_f64(cavities + size + b))
+                column = min_f64(column, costs + splat_f64(cavities[a + row]))
+            store_f64(across + b, column)
             b += LANES64
-        messages[a] = lowest_f64(lows)
+        store_f64(messages + a, _lowest_of_each(lows))
+        a += LANES64
 
 
 cdef void _inform(Work* work, int64_t edge) noexcept nogil:

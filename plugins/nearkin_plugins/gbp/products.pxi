@@ -34,6 +34,18 @@ cdef inline void _transpose_block(const double* table, double* out, int64_t stri
         store_f64(out + row * stride, <vf64>rows[row])
 
 
+cdef inline vf64 _lowest_of_each(vf64* rows) noexcept nogil:
+    """The least lane of each of LANES64 vectors, which are overwritten."""
+    cdef int row, level, half
+    cdef vi64 first, second
+    for level in range(lowest_bit(LANES64)):
+        half = LANES64 >> level + 1
+        for row in range(half):
+            first, second = <vi64>rows[row], <vi64>rows[row + half]
+            rows[row] = min_f64(<vf64>zip_low_i64(first, second), <vf64>zip_high_i64(first, second))
+    return rows[0]
+
+
 cdef void _transpose(Bench* bench, const double* table, double* out) noexcept nogil:
     cdef int64_t down, across, stride = bench.stride
     for down in range(stride // LANES64):
@@ -109,9 +121,21 @@ cdef inline int _shortlist_below(
 
 cdef void _measure_gaps(Bench* bench, const double* right, const double* base) noexcept nogil:
     """Make right[a, c] >= gaps[a] + base[c] hold as tightly as it can."""
-    cdef int64_t a
-    for a in range(bench.size):
-        bench.gaps[a] = lowest_sum(right + a * bench.stride, -1, base, bench.stride)
+    cdef int64_t a = 0, c, row, stride = bench.stride
+    cdef vf64 lows[LANES64]
+    while a < stride:
+        for row in range(<int>LANES64):
+            lows[row] = splat_f64(INFINITY)
+        c = 0
+        while c < stride:
+            for row in range(<int>LANES64):
+                lows[row] = min_f64(
+                    load_f64(right + (a + row) * stride + c) - load_f64(base + c), lows[row]
+                )
+            c += LANES64
+        store_f64(bench.gaps + a, _lowest_of_each(lows))
+        a += LANES64
+    fill(bench.gaps + bench.size, INFINITY, stride - bench.size)
 
 
 cdef inline int _champion(Bench* bench, const double* left, const double* right) noexcept nogil:

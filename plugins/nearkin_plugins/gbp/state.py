@@ -86,14 +86,18 @@ class State:
         return self.parcels.nbytes + self.tables.nbytes + small
 
     def _update_sites(self) -> float:
+        """Return the largest change in a belief, or else the bound's rise."""
         if self.pushes is None:
             self.passing.sweep(False)
             return self.passing.sweep(True, beliefs=self.beliefs)[1]
         earlier = self.bound
         self.bound = _kernels.update_sites(self)
-        return (self.bound - earlier) / (self.original.scale * max(len(self.beliefs), 1))
+        return self.bound - earlier
 
     def advance(self) -> float:
         """Run one round. Return the largest change in a belief, or the bound's for each site."""
         _kernels.update_regions(self)
-        return self._update_sites()
+        change = self._update_sites()
+        if self.pushes is None:
+            return change
+        return change / (self.original.scale * max(len(self.beliefs), 1))
