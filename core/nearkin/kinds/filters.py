@@ -22,6 +22,10 @@ from nearkin.record import Record
 FilterChoice = Annotated[Choice, Role("filters")]
 
 
+def _as_positions(positions: Positions | ArrayLike) -> Positions:
+    return Positions.of(positions)
+
+
 @attrs.frozen(eq=False, repr=False)
 class FilterProblem(Record):
     """The points that hold values, and those at which the filter is read.
@@ -36,7 +40,7 @@ class FilterProblem(Record):
         Roughly how many channels will be filtered in all, for choosing a method.
     """
 
-    positions: Positions = attrs.field(converter=Positions.of)
+    positions: Positions = attrs.field(converter=_as_positions)
     queries: Positions | None = None
     normalize: bool = True
     channels: int = 4
@@ -100,15 +104,18 @@ class Filter(Record):
         self.sums(counted, sums, context)
         out[:] = to_dtype(sums[:, :-1] / np.maximum(sums[:, -1:], np.float32(1e-35)), out.dtype)
 
-    def reader(self, values: Array, scales: Array, context: Context) -> Callable[[int, int], Array]:
+    def reader(
+        self, values: Array, scales: Array, room: Array, context: Context
+    ) -> Callable[[int, int], Array]:
         """Return ``read(start, stop)``: those rows of ``scales * sums(scales * values)``.
 
         This serves iterations, which overwrite ``values`` as they read. The filter has no queries,
         ``scales`` is float32 (n,), and ``start`` is a multiple of 64. A method may define this to
-        work out only the rows that are asked for, which then stay in the cache.
+        work out only the rows that are asked for, which then stay in the cache. If not, it has
+        ``room``, float32 (2, n, c), which lasts until the next call.
         """
-        sums = np.empty_like(values)
-        self.sums(values * scales[:, None], sums, context)
+        scaled, sums = room
+        self.sums(np.multiply(values, scales[:, None], out=scaled), sums, context)
         return lambda start, stop: sums[start:stop] * scales[start:stop, None]
 
     def apply(

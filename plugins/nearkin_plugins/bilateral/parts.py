@@ -41,6 +41,13 @@ def _is_small(count: int, extents: Array, pixel_bytes: int) -> bool:
     return count * point_bytes <= _MOST_BYTES and vertices <= _MOST_VERTICES
 
 
+def _has_few_vertices(points: Positions, total: int) -> bool:
+    """Judge `total` points by a sample. Those alone in their cell tell what the rest would add."""
+    count = min(len(points), _SAMPLE)
+    occupied, alone = census(points, count, _CELL)
+    return _VERTICES_PER_CELL * (occupied + alone * (total / count - 1)) <= _MOST_VERTICES
+
+
 @attrs.frozen
 class Parts:
     """One job. All arrays have their channels last.
@@ -99,11 +106,8 @@ class Parts:
             yield from self._boxes((*box[:axis], half, *box[axis + 1 :]), colours)
 
     def _has_few_vertices(self, box: Box) -> bool:
-        """Judge by a sample. Those alone in their cell tell how many cells the rest would add."""
         points = self._positions(self._with_margin(box, self.guide), self.guide)
-        count = min(len(points), _SAMPLE)
-        occupied, alone = census(points, count, _CELL)
-        return _VERTICES_PER_CELL * (occupied + alone * (len(points) / count - 1)) <= _MOST_VERTICES
+        return _has_few_vertices(points, len(points))
 
     def _with_margin(self, box: Box, array: Array) -> Box:
         """Return the box of ``array``, at either size, that has weight in a box of the result."""
@@ -188,13 +192,17 @@ def _within(box: Box, outer: Box) -> Box:
 
 def _halves(grid: Positions, rows: Array, wanted: Array, pixel_bytes: int) -> list[Part]:
     """Return a part cut in two along its longest channel, or nothing if it is small enough."""
-    inner = rows[wanted]
-    sample = grid.features.take(inner[:: 1 + len(inner) // _ENDS_SAMPLE], axis=0)
+    stride = 1 + np.count_nonzero(wanted) // _ENDS_SAMPLE
+    inner = rows[::stride][wanted[::stride]]
+    sample = grid.features.take(inner if len(inner) else rows[wanted], axis=0)
     ends = np.stack([sample.min(axis=0), sample.max(axis=0)], axis=1, dtype=np.float64)
     with np.errstate(over="ignore"):
         extents = np.diff(ends / 2).ravel() * grid.scales * 2
     everywhere = np.concatenate([np.multiply(grid.shape, grid.steps), extents + MARGIN])
     if extents.max() < _SHORTEST_SPLIT or _is_small(len(rows), everywhere, pixel_bytes):
+        return []
+    fits = _is_small(len(rows), np.zeros(grid.dimension), pixel_bytes)
+    if fits and _has_few_vertices(grid.take(rows[:: 1 + len(rows) // _SAMPLE]), len(rows)):
         return []
     channel = int(extents.argmax())
     colours = grid.features[:, channel][rows]

@@ -25,23 +25,26 @@ Reader = Callable[[int, int], Array]
 
 @attrs.frozen
 class Term:
-    """A kernel, with its filter and the factor that each site brings to it."""
+    """A kernel, with its filter, the factor that each site brings to it, and the filter's room."""
 
     kernel: Kernel
     filter: nk.Filter
     scales: Array
+    room: Array
 
     def reader(self, beliefs: Array, context: nk.Context) -> Reader:
         """Return what gives the messages into a range of sites."""
-        return self.filter.reader(beliefs, self.scales, context)
+        return self.filter.reader(beliefs, self.scales, self.room, context)
 
 
 class TwoLabels:
     """Beliefs as one number for each site: the probability of label 1 less that of label 0."""
 
-    def __init__(self, unary: Array, terms: list[Term], context: nk.Context) -> None:
+    def __init__(
+        self, unary: Array, terms: list[Term], marginals: bool, context: nk.Context
+    ) -> None:
         self.unary = unary
-        self.odds = np.empty(len(unary), np.float32)
+        self.odds = np.empty((len(unary), 1), np.float32) if marginals else None
         self.beliefs = np.zeros((len(unary), 1), np.float32)
         self.gains = []
         self.biases = []
@@ -56,30 +59,32 @@ class TwoLabels:
     def update(self, readers: list[Reader], start: int, stop: int) -> float:
         """Update a range of sites, and return the largest change in a probability."""
         costs = np.minimum(self.unary[start:stop], _HIGHEST_COST)
-        odds = np.subtract(costs[:, 0], costs[:, 1], out=self.odds[start:stop])[:, None]
+        odds = (costs[:, 0] - costs[:, 1])[:, None]
         for read, gain in zip(readers, self.gains):
             odds += gain * read(start, stop)
         for bias in self.biases if readers else ():
             odds -= bias[start:stop]
+        if self.odds is not None:
+            self.odds[start:stop] = odds
         beliefs = np.tanh(odds / 2)
         change = float(np.abs(beliefs - self.beliefs[start:stop]).max()) / 2
         self.beliefs[start:stop] = beliefs
         return change
 
-    def result(self, marginals: bool) -> tuple[Array, Array | None]:
+    def result(self) -> tuple[Array, Array | None]:
         """Return the labels and, if wanted, the probabilities."""
-        labels = (self.odds > 0).astype(np.int32)
-        if not marginals:
+        labels = (self.beliefs[:, 0] > 0).astype(np.int32)
+        if self.odds is None:
             return labels, None
         with np.errstate(over="ignore"):
-            return labels, 1 / (1 + np.exp(np.stack([self.odds, -self.odds], axis=1)))
+            return labels, 1 / (1 + np.exp(np.hstack([self.odds, -self.odds])))
 
 
 class ManyLabels:
     """Beliefs as a row of probabilities for each site."""
 
-    def __init__(self, unary: Array, terms: list[Term]) -> None:
-        self.unary = unary
+    def __init__(self, unary: Array, terms: list[Term], marginals: bool) -> None:
+        self.unary, self.marginals = unary, marginals
         self.beliefs = np.zeros(unary.shape, np.float32)
         self.labels = np.empty(len(unary), np.int32)
         self.weights = np.array([term.kernel.weight for term in terms], np.float32)
@@ -95,9 +100,9 @@ class ManyLabels:
         own = (array[start:stop] for array in (self.unary, self.beliefs, self.labels))
         return _kernels.update(messages, self.weights, *own)
 
-    def result(self, marginals: bool) -> tuple[Array, Array | None]:
+    def result(self) -> tuple[Array, Array | None]:
         """Return the labels and, if wanted, the probabilities."""
-        return self.labels, self.beliefs if marginals else None
+        return self.labels, self.beliefs if self.marginals else None
 
 
 def _single_precision(unary: Array) -> Array:
@@ -138,7 +143,8 @@ def solve(problem: InferenceProblem, options: MeanField, context: nk.Context) ->
 
     def term_of(kernel: Kernel) -> Term:
         built = _filter(kernel, width * min(rounds, 100) + 1, options.filter, context)
-        return Term(kernel, built, kernel.scales(built, context))
+        room = np.empty((2, sites, width), np.float32)  # Untouched, it takes no memory.
+        return Term(kernel, built, kernel.scales(built, context), room)
 
     def update(terms: list[Term]) -> float:
         readers = [term.reader(state.beliefs, context) for term in terms]
@@ -148,14 +154,19 @@ def solve(problem: InferenceProblem, options: MeanField, context: nk.Context) ->
     # BLAS is held to one thread, since the chunks already run in parallel.
     with context.pool(), nk.Context(threads=1).blas(), context.task("Mean field", rounds) as task:
         terms = [term_of(kernel) for kernel in kernels]
-        state = TwoLabels(unary, terms, context) if count == 2 else ManyLabels(unary, terms)
+        state = (
+            TwoLabels(unary, terms, problem.marginals, context)
+            if count == 2
+            else ManyLabels(unary, terms, problem.marginals)
+        )
         update([])
         done, change = 0, math.inf if model.kernels and sites else 0.0
         while done < rounds and change > options.tolerance and not context.expired:
             change = update(terms)
             done += 1
             task.advance()
-    labels, marginals = state.result(problem.marginals)
+    del terms  # The filters' memory can then hold the result.
+    labels, marginals = state.result()
     if marginals is not None and model.unary.max(initial=0) == np.inf:
         marginals *= np.isfinite(model.unary).any(axis=-1).all()
     return nk.Labeling(

@@ -101,7 +101,7 @@ class Lattice(nk.Filter):
             out[self.strays] = to_dtype(means, out.dtype)
 
     def reader(
-        self, values: Array, scales: Array, context: nk.Context
+        self, values: Array, scales: Array, room: Array, context: nk.Context
     ) -> Callable[[int, int], Array]:
         """Splat and blur now, and slice on demand."""
         vertices = self._spread(values, scales, False, context)
