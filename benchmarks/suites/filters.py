@@ -2,9 +2,9 @@
 
 One thread, default settings, and decoded `kodak` photos of 768 x 512 unless a row says otherwise.
 
-- **Bilateral.** `sigma_color` is 32. OpenCV's `bilateralFilter` has a radius of 2 sigmas, and 1.65
-  times that `sigma_color`, since it measures colours by L1. Accuracy is the PSNR of the 8-bit
-  result against the plain sum, in NumPy, at 500 random pixels; the worst photo is shown.
+- **Bilateral.** `sigma_color` is 32 unless given. OpenCV's `bilateralFilter` has a radius of 2
+  sigmas, and 1.65 times that `sigma_color`, since it measures colours by L1. Accuracy is the PSNR
+  of the 8-bit result against the plain sum, in NumPy, at 500 random pixels, on the worst photo.
 - **Dense CRF.** Five rounds from the same costs to labels, the model's construction included, with
   the kernels of pydensecrf's example. The costs come from a network-like guess: a clustering of the
   photo's colours and positions at an eighth of its size, with noise.
@@ -12,7 +12,8 @@ One thread, default settings, and decoded `kodak` photos of 768 x 512 unless a r
   OpenCV's `fastNlMeansDenoising` runs on RGB, which is both faster and better here than its
   `Colored` form, with 5 x 5 patches in an 11 x 11 window and the best `h` for each photo.
 - **Many dimensions.** Positions are x and y, at a sigma of 32 pixels, and principal components of
-  5 x 5 patches, at 64 levels; values are the colours. Times include building the filter.
+  5 x 5 patches, at 64 levels; values are the colours. Times include building the filter. The cube
+  is 2 sigmas wide in all 16 dimensions. `exact` does the same work on any points, so is timed once.
 - **Flow.** The mean endpoint error over all pixels with a known flow. OpenCV's DIS and DeepFlow get
   grey frames, converted beforehand. Stereo pairs are treated as flow, with no use of their rows.
 - **Memory** is the peak of a new process, and the 24 MP photo is a mosaic of two `sceaux` photos.
@@ -45,7 +46,7 @@ def _psnr(found, truth):
     return 10 * np.log10(255**2 / max(np.mean((np.float64(found) - truth) ** 2), 1e-12))
 
 
-def _brute_force(photo, sigma_space, count=500):
+def _brute_force(photo, sigma_space, sigma_color, count=500):
     """Return some pixels, and the bilateral filter there. Past 6 sigmas, weights are under 2e-8."""
     rng, reach = np.random.default_rng(0), int(6 * sigma_space)
     at = tuple(rng.integers(0, size, count) for size in photo.shape[:2])
@@ -56,7 +57,7 @@ def _brute_force(photo, sigma_space, count=500):
         space = (dy - int(min(y, reach))) ** 2 + (dx - int(min(x, reach))) ** 2
         steps = near - colours[y, x]
         colour = np.einsum("ijk,ijk->ij", steps, steps)
-        weights = np.exp(-space / (2 * sigma_space**2) - colour / (2 * SIGMA_COLOR**2)).ravel()
+        weights = np.exp(-space / (2 * sigma_space**2) - colour / (2 * sigma_color**2)).ravel()
         means.append(weights @ near.reshape(len(weights), -1) / weights.sum())
     return at, np.array(means)
 
@@ -64,21 +65,23 @@ def _brute_force(photo, sigma_space, count=500):
 def bench_bilateral():
     import cv2
 
-    for sigma, floor in {2: 1, 3: 1, 4: 1, 6: 1, 8: 1, 16: 20}.items():
-        photos = _photos() if sigma < 16 else _photos(5, 13, 23)
+    settings = [(sigma, SIGMA_COLOR) for sigma in (2, 3, 4, 6, 8, 16)] + [(16, 16), (16, 64)]
+    for sigma, color in settings:
+        photos, floor = (_photos(), 1) if sigma < 16 else (_photos(5, 13, 23), 20)
         contestants = {
-            US: lambda s=sigma, some=photos: [nk.bilateral(p, s, SIGMA_COLOR) for p in some],
-            "OpenCV": lambda s=sigma, some=photos: [
-                cv2.bilateralFilter(p, 4 * s + 1, 1.65 * SIGMA_COLOR, s) for p in some
+            US: lambda s=sigma, c=color, some=photos: [nk.bilateral(p, s, c) for p in some],
+            "OpenCV": lambda s=sigma, c=color, some=photos: [
+                cv2.bilateralFilter(p, 4 * s + 1, 1.65 * c, s) for p in some
             ],
         }
         timings = race(contestants, 3 if sigma < 6 else 1, warm_up=sigma == 2)
-        truths = [_brute_force(photo, sigma) for photo in photos]
+        truths = [_brute_force(photo, sigma, color) for photo in photos]
         ours, theirs = (
             min(_psnr(found[at], truth) for found, (at, truth) in zip(timing.result, truths))
             for timing in timings.values()
         )
-        work = f"`bilateral`, sigma_space {sigma}, {len(photos)} photos"
+        sigmas = f"sigma_space {sigma}" if color == SIGMA_COLOR else f"sigmas {sigma} and {color}"
+        work = f"`bilateral`, {sigmas}, {len(photos)} photos"
         yield speed_row(work, timings, floor, f"{ours:.1f} dB against {theirs:.1f}", ours >= 45)
 
 
@@ -186,6 +189,19 @@ def bench_gkdtree():
     accuracy = _psnr(timings[US].result, timings["`exact`"].result)
     work = "`gkdtree`, 16 dimensions, 200k points"
     yield speed_row(work, timings, 20, f"{accuracy:.1f} dB", accuracy >= 35)
+
+    rng = np.random.default_rng(0)
+    points = rng.random((200_000, 16), np.float32) * 2
+    kinds = {
+        "random": rng.random((len(points), 3), np.float32),
+        "smooth": np.sin(np.pi * points[:, :3]) / 2 + 0.5,
+    }
+    for kind, values in kinds.items():
+        truth = nk.gaussian_filter(values, points, queries=points[:1000], method="exact")
+        timings |= race(_by_method(points, values, {US: "gkdtree"}), 1, warm_up=False)
+        accuracy = _psnr(255 * timings[US].result[:1000], 255 * truth)
+        work = f"`gkdtree`, the same count filling a cube, {kind} values"
+        yield speed_row(work, timings, 20, f"{accuracy:.1f} dB", accuracy >= 35)
 
 
 def bench_dimensions():

@@ -11,7 +11,8 @@ import numpy as np
 import nearkin as nk
 from nearkin_plugins.kernels.crowding import census
 
-_ACCURATE_DIMENSIONS = 7
+_USABLE_DIMENSIONS = 7
+_ACCURATE_DIMENSIONS = 5  # for scattered points, past which it falls under 35 dB
 _FEWEST_PAIRS = 1e6  # Below this the exact sum is as quick.
 _CELL = math.sqrt(2 * math.pi)  # A cube with this side has the volume of the Gaussian.
 _MOST_SAMPLES = 1 << 21
@@ -21,7 +22,7 @@ _HANDICAP = 1000  # the nanoseconds for each point that a more accurate filter m
 
 def _is_crowded(points: nk.Positions) -> bool:
     """Return whether most points have the neighbours that give the lattice about 40 dB."""
-    needed = 4 * 1.5**points.dimension
+    needed = 7 * 1.5**points.dimension
     # Among such neighbours, a sample at this rate leaves a point alone with probability exp(-2).
     count = min(math.ceil(2 * len(points) / needed), _MOST_SAMPLES)
     expected = count * math.exp(-needed * count / len(points))
@@ -52,7 +53,7 @@ def suits(problem: nk.FilterProblem) -> float:
     """Return the reciprocal of a rough time in nanoseconds, or 0 where the lattice is coarse."""
     points = problem.positions
     if (
-        problem.dimension > _ACCURATE_DIMENSIONS
+        problem.dimension > _USABLE_DIMENSIONS
         or not problem.normalize
         or len(points) * len(problem.readout) < _FEWEST_PAIRS
         or not (points.steps or _is_crowded(points))
@@ -64,4 +65,6 @@ def suits(problem: nk.FilterProblem) -> float:
     )
     each = (problem.dimension + 1) * (6 + problem.channels / 4) * (1 + sparsity)
     each += _HANDICAP * _is_coarse(problem, sparsity)
+    if not points.steps and problem.dimension > _ACCURATE_DIMENSIONS:
+        each += 10 * _HANDICAP  # Behind the tree, yet on offer to a dense CRF, which prefers it.
     return 1 / (1e6 + (len(points) + len(problem.queries or ())) * each)

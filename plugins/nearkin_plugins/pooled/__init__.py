@@ -58,9 +58,8 @@ def _accepts(problem: "nk.FilterProblem") -> bool | str:
 def _suits(problem: "nk.FilterProblem") -> float:
     """Return the reciprocal of a rough time in nanoseconds."""
     grid = problem.positions
-    points_in_block = math.prod(
-        max(min(n, 1 / (s or 1e-9)), 1) for n, s in zip(grid.shape, grid.steps)
-    )
+    sides = (min(size, 1 / max(step, 1e-9)) for size, step in zip(grid.shape, grid.steps))
+    points_in_block = math.prod(max(side, 1) for side in sides)
     across = 1 + max(spans(grid)) / cube_side(grid)
     pools = min(across ** (1.15 if len(grid.scales) > 1 else 0.75), points_in_block)
     # A row of 16 points shares its blocks.

@@ -186,6 +186,7 @@ def test_the_lattices_plain_sums_are_true_to_scale_on_a_sheet():
         (300, 3, 4, "exact"),
         (15_000, 3, 12, "permutohedral"),
         (15_000, 5, 14, "gkdtree"),
+        (15_000, 6, 3, "gkdtree"),
         (15_000, 12, 3, "gkdtree"),
     ],
 )
