@@ -28,6 +28,8 @@ _FIRST_FITS, _MOST_ROUNDS = 3, 8
 _FEWEST_MATCHES = 6
 #: In scales: a rigid fit this tight needs no warp, and a fit this loose calls for a second start.
 _TIGHT, _LOOSE = 0.1, 0.2
+#: Among the matches of one or two rigid parts, this share of the edges have this affinity.
+_PART_SHARE, _PART_AFFINITY = 0.3, 0.96
 _UPRIGHT_SCALE = 0.3
 _MOST_FOR_UPRIGHT = 200**2  # candidates
 _EVIDENCE = operator.attrgetter("evidence")
@@ -156,6 +158,15 @@ def _is_one_shape(problem: nk.GraphProblem) -> bool:
     )
 
 
+def _is_a_part(problem: nk.GraphProblem, targets: Array) -> bool:
+    """Return whether these matches are many, and keep more lengths than a chance fit would."""
+    assert isinstance(problem.pairwise, EdgeKernel)
+    if np.count_nonzero(targets >= 0) < _FEWEST_MATCHES:
+        return False
+    links = problem.pairwise.links(problem.chosen(targets))
+    return bool(np.mean(links.values > _PART_AFFINITY) > _PART_SHARE)
+
+
 def rematched(
     problem: nk.GraphProblem, targets: Array, borne_out: Array, context: nk.Context
 ) -> Array:
@@ -166,9 +177,11 @@ def rematched(
         return np.where(borne_out, targets, -1)
     with nk.Context.of(context, threads=1).blas():  # One BLAS thread gives one result.
         warps = Warps(problem, a, b)
-        best = warps.rigid(targets, borne_out)
+        best = rigid = warps.rigid(targets, borne_out)
         if best.error > _TIGHT * scale or np.sum(best.targets >= 0) < min(len(a), len(b)):
             best = max(best, warps.bent(best.targets, context), key=_EVIDENCE)
         if best.error > _LOOSE * scale and problem.size <= _MOST_FOR_UPRIGHT:
             best = max(best, warps.bent(warps.upright(context), context), key=_EVIDENCE)
-    return best.targets
+    # No smooth warp follows a part that broke away, so such a part must not be overruled.
+    overruled = np.where(best.targets != rigid.targets, rigid.targets, -1)
+    return rigid.targets if _is_a_part(problem, overruled) else best.targets

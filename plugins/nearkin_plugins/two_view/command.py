@@ -37,7 +37,7 @@ def match(
     out
         A picture of the matches, or a .json file of their points. It can be repeated.
     model
-        fundamental, homography, essential, rigid, similarity, affine, or deformable for bent things.
+        fundamental, homography, essential, rigid, similarity, affine, or deformable (if bent).
     camera
         For essential: a text file of the 3x3 intrinsic matrix. Repeat it if the second differs.
     extractor

@@ -26,6 +26,12 @@ def test_an_upright_shape_is_found_at_another_size():
     assert right(pairs, outliers=False) < 0.5
 
 
+def test_a_part_that_moved_away_keeps_its_matches():
+    rng = np.random.default_rng(0)
+    moves = np.where(np.arange(40)[:, None] < 25, 0, (2, 0.5)) + rng.normal(0, 0.01, (40, 2))
+    assert right([problems.shuffled(a, a + moves, 40, rng) for a in rng.random((6, 40, 2))]) > 0.9
+
+
 def test_descriptors_are_not_overruled():
     a, b, truth = problems.bent(30, 0, 0)
     truth[:2] = truth[1::-1]
