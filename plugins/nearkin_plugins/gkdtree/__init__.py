@@ -37,7 +37,7 @@ def _accepts(problem: "nk.FilterProblem") -> bool | str:
 
 def _suits(problem: "nk.FilterProblem") -> float:
     """Return the reciprocal of a rough time in nanoseconds."""
-    each = 6000 * (0.4 + 0.04 * problem.dimension) * (0.9 + problem.channels / 40)
+    each = 4500 * (0.4 + 0.04 * problem.dimension) * (0.9 + problem.channels / 40)
     return 1 / (1e6 + 400 * len(problem.positions) + each * len(problem.readout))
 
 

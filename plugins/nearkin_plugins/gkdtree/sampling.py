@@ -85,14 +85,19 @@ class Sampled(nk.Filter):
         low, high = nk.Positions.of(values[: len(self.source_rows)]).bounds
         peaks = high - low if self.problem.normalize else np.maximum(high, -low)
         allowed = 10 ** (-self.options.accuracy / 10)
+        failed = None
         while samples < MOST_SAMPLES:
             if 2 * samples >= leaf_count:
                 return min(leaf_count, MOST_SAMPLES)
             excess = self._squared_error(counted, peaks, samples, context) / allowed
+            if excess <= 1 and failed:
+                # Between the last two probes, the error follows a power of the samples.
+                share = math.log(failed[1]) / math.log(failed[1] / max(excess, 0.1))
+                return math.ceil(failed[0] * (samples / failed[0]) ** share)
             if excess <= 1:
                 return samples
-            # The error's square falls at least as fast as the samples grow.
-            samples = math.ceil(samples * min(1.1 * excess**0.8, 8))
+            failed = samples, excess
+            samples = math.ceil(samples * min(1.1 * excess**0.7, 8))
         return MOST_SAMPLES
 
     def _squared_error(

@@ -11,6 +11,9 @@ from nearkin_plugins.kernels import splitting
 from nearkin_plugins.kernels.gauss import Cloud, padded
 
 _WIDEST = 1e6  # sigmas
+# With more leaves and no higher aim, the error of sampling hides that of rough weights.
+_FEW_LEAVES = 300
+_ROUGH_ACCURACY = 45  # dB
 
 
 def _models(points: Array, count: int, depth: int, context: nk.Context) -> Array:
@@ -83,4 +86,6 @@ def build(problem: nk.FilterProblem, options: GaussianKdTree, context: nk.Contex
         queries, homes = padded(cloud.queries.take(order, axis=0)), homes[order]
     nodes = _models(sources[:, :dimension], count, depth, context), depth, leaf_count
     cloud = cloud.replace(sources=sources, queries=queries)
+    if leaf_count > _FEW_LEAVES and options.accuracy <= _ROUGH_ACCURACY:
+        cloud = cloud.roughened()
     return Sampled(problem, cloud, tree.rows, order, nodes, padded(homes), options, context.seed)

@@ -1,7 +1,6 @@
 # Sums of values under Gaussian weights, from runs of sources to blocks of queries.
 #
-# Points are rows of floats. If `split`, a row is the leading parts of its coordinates and then
-# their remainders, so that differences stay precise far from the origin.
+# Points are rows of floats, in one of the forms that gauss.py describes.
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
@@ -9,10 +8,16 @@ from nearkin.simd cimport vector as v
 from nearkin.simd.buffers cimport f32_data, i32_data
 from nearkin.simd.maths cimport exp_f32
 from nearkin.simd.vector cimport LANES32, vf32
+from nearkin_plugins.kernels.rough_exp cimport rough_exp, rough_unit, rough_zero
 
 cdef enum:
     BLOCK = 32
     GROUP = 4  # sources in flight
+
+cdef enum:
+    PLAIN
+    SPLIT
+    LIFTED
 
 
 cdef inline vf32 weight_of(vf32 squared) noexcept nogil:
@@ -25,8 +30,13 @@ cdef inline vf32 weight_of(vf32 squared) noexcept nogil:
     )
 
 
+cdef inline vf32 rough_weight_of(vf32 exponent) noexcept nogil:
+    cdef vf32 weight = rough_exp(exponent * v.splat_f32(rough_unit()) + v.splat_f32(rough_zero()))
+    return v.select_f32(v.less_f32(v.splat_f32(-60.5), exponent), weight, v.splat_f32(0))
+
+
 cdef inline void add_group(
-    const float* queries, const float* sources, int64_t size, int64_t dimension, bint split,
+    const float* queries, const float* sources, int64_t size, int64_t dimension, int form,
     const float* values, int64_t channels, float factor, float* sums
 ) noexcept nogil:
     """Adds GROUP sources to two vectors of queries; those and the sums have BLOCK to a row."""
@@ -41,8 +51,11 @@ cdef inline void add_group(
         for s in range(GROUP):
             for half in range(2):
                 step = v.load_f32(queries + j * BLOCK + half * LANES32)
+                if form == LIFTED:
+                    total[s][half] += step * v.splat_f32(sources[s * size + j])
+                    continue
                 step -= v.splat_f32(sources[s * size + j])
-                if split:
+                if form == SPLIT:
                     step += (
                         v.load_f32(queries + (dimension + j) * BLOCK + half * LANES32)
                         - v.splat_f32(sources[s * size + dimension + j])
@@ -50,7 +63,8 @@ cdef inline void add_group(
                 total[s][half] += step * step
     for s in range(GROUP):
         for half in range(2):
-            total[s][half] = weight_of(total[s][half])
+            step = total[s][half]
+            total[s][half] = rough_weight_of(step) if form == LIFTED else weight_of(step)
     for c in range(channels):
         for half in range(2):
             step = total[0][half] * v.splat_f32(values[c])
@@ -63,28 +77,33 @@ cdef inline void add_group(
 
 
 cdef inline void add_run(
-    const float* queries, const float* sources, int64_t size, bint split, const float* values,
+    const float* queries, const float* sources, int64_t size, int form, const float* values,
     int64_t channels, int64_t first, int64_t stop, float factor, float* sums
 ) noexcept nogil:
     cdef int lane
     while first < stop:
         lane = 0
         while lane < BLOCK:
-            if split:
+            if form == SPLIT:
                 add_group(
-                    queries + lane, sources + first * size, size, size // 2, True,
+                    queries + lane, sources + first * size, size, size // 2, SPLIT,
+                    values + first * channels, channels, factor, sums + lane
+                )
+            elif form == LIFTED:
+                add_group(
+                    queries + lane, sources + first * size, size, size, LIFTED,
                     values + first * channels, channels, factor, sums + lane
                 )
             else:
                 add_group(
-                    queries + lane, sources + first * size, size, size, False,
+                    queries + lane, sources + first * size, size, size, PLAIN,
                     values + first * channels, channels, factor, sums + lane
                 )
             lane += 2 * LANES32
         first += GROUP
 
 
-def add_sums(queries, sources, bint split, values, runs, factors, int64_t length, scratch, out):
+def add_sums(queries, sources, int form, values, runs, factors, int64_t length, scratch, out):
     """Adds to `out` the sums over each block's runs: `length` sources from runs[b, k] * length."""
     cdef const float* query = f32_data(queries)
     cdef const float* source = f32_data(sources)
@@ -105,7 +124,7 @@ def add_sums(queries, sources, bint split, values, runs, factors, int64_t length
             for k in range(block * each, (block + 1) * each):
                 if factor[k] > 0:
                     add_run(
-                        columns, source, size, split, value, channels, run[k] * length,
+                        columns, source, size, form, value, channels, run[k] * length,
                         min((run[k] + 1) * length, count), factor[k], sums
                     )
             for i in range(BLOCK):

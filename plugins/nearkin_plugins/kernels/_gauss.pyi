@@ -3,7 +3,7 @@ from nearkin.arrays import Array
 def add_sums(
     queries: Array,
     sources: Array,
-    split: bool,
+    form: int,
     values: Array,
     runs: Array,
     factors: Array,

@@ -12,6 +12,9 @@ from nearkin_plugins.kernels import _gauss
 #: The queries that are summed for together.
 BLOCK = 32
 
+PLAIN, SPLIT, LIFTED = range(3)
+
+_LIFTED_REACH = 100  # sigmas from the centre, within which dot products lose under 1% of a weight
 _SINGLE_PRECISION_REACH = 500  # sigmas from the centre
 _ROWS_AT_ONCE = 1 << 14
 
@@ -29,13 +32,14 @@ class Cloud(Record):
 
     Attributes
     ----------
-    split
-        Whether a row holds two floats for each coordinate: all leading parts, then all remainders.
+    form
+        What a row holds. PLAIN: the coordinates. SPLIT: their leading parts, then their remainders,
+        so that differences stay precise far from the origin. LIFTED: see :meth:`roughened`.
     """
 
     sources: Array
     queries: Array
-    split: bool
+    form: int
 
     @classmethod
     def of(cls, problem: nk.FilterProblem, context: nk.Context) -> "Cloud":
@@ -59,7 +63,23 @@ class Cloud(Record):
             return rows.reshape(len(rows), -1)
 
         sources = rows_of(problem.positions)
-        return cls(sources, sources if problem.queries is None else rows_of(problem.queries), split)
+        queries = sources if problem.queries is None else rows_of(problem.queries)
+        return cls(sources, queries, SPLIT if split else PLAIN)
+
+    def roughened(self) -> "Cloud":
+        """Return a cloud that sums in half the time with weights good to 3%, if there is one.
+
+        Two more coordinates make the exponent of a weight a dot product.
+        """
+        sets = self.sources, self.queries
+        sources, queries = (np.einsum("ij,ij->i", rows, rows) / -2 for rows in sets)
+        if self.form != PLAIN or min(sources.min(), queries.min()) < _LIFTED_REACH**2 / -2:
+            return self
+        return Cloud(
+            np.column_stack([self.sources, sources, np.ones_like(sources)]),
+            np.column_stack([self.queries, np.ones_like(queries), queries]),
+            LIFTED,
+        )
 
     def add_sums(
         self, values: Array, first: int, runs: Array, factors: Array, length: int, out: Array
@@ -77,5 +97,5 @@ class Cloud(Record):
         scratch = aligned_empty((self.sources.shape[1] + values.shape[1], BLOCK), np.float32)
         queries, out = self.queries[first * BLOCK :], out[first * BLOCK :]
         _gauss.add_sums(
-            queries, self.sources, self.split, values, runs, factors, length, scratch, out
+            queries, self.sources, self.form, values, runs, factors, length, scratch, out
         )
