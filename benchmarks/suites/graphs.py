@@ -2,16 +2,16 @@
 
 One thread, and nearkin's times include building the problem. pygmtools runs its NumPy back end in
 float32, from the same points. Memory beside it is the peak of what each call allocates; for the
-large problems it is the whole process's. CMU house uses every pair of frames 10, 20, ... 100
-apart; `scale=50` poses the plain objective, while the defaults also name outliers and rematch by a
-warp. Cars have 10 random points of clutter on each side. pylibmgm runs fusion moves
-at its defaults; on cars its time leaves out building the model, and on .dd files both read the
-file. On QAPLIB each instance's `time_limit` is the time of SciPy's FAQ with 10 random starts, and
-the gap is to the best known value. The subgraph pairs lie in the unit square, with a jitter of
-0.0215 and the default scale. GBP's lead is bounded by the model, whose best labelling is not
-always the true one. `verify` has a fixed cost of about 55 µs in Python, for its input checks, the
-choice of method and a test against chance, which OpenCV does not make.
-pylibmgm is not repeatable, so the counts of better and worse vary.
+large problems it is the whole process's. CMU house uses every pair of frames 10, 20, ... 100 apart;
+`scale=50` poses the plain objective, while the defaults also name outliers and rematch by a warp.
+Cars have 10 random points of clutter on each side. pylibmgm runs fusion moves at its defaults; on
+cars its time leaves out building the model, and on .dd files both read the file. On QAPLIB each
+instance's `time_limit` is the time of SciPy's FAQ with 10 random starts, and the gap is to the best
+known value. The subgraph pairs lie in the unit square, with a jitter of 0.0215 and the default
+scale. GBP's lead is bounded by the model, whose best labelling is not always the true one. `verify`
+has a fixed cost of about 55 µs in Python, for its input checks, the choice of method and a test
+against chance, which OpenCV does not make. pylibmgm is not repeatable, so the counts of better and
+worse vary.
 """
 
 import functools
