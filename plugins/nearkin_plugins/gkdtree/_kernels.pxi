@@ -11,6 +11,7 @@ from nearkin_plugins.kernels.rough_exp cimport rough_exp, rough_unit, rough_zero
 
 cdef enum:
     BLOCK = 32
+    AHEAD = 8  # nodes whose models are on their way from memory
     MOST_VECTORS = 8  # in a block
 
 
@@ -32,6 +33,9 @@ cdef inline void expect(
     cdef int64_t i, j, side, k, size = 2 * dimension + 1
     # Nodes come in pairs of siblings. A last one without a sibling still has room for it.
     for i in range(0, beam.count, 2):
+        model = models + beam.nodes[min(i + AHEAD, beam.count - 1)] * size
+        for j in range(size // 8 + 1):
+            v.prefetch(model + 16 * j)
         model = models + beam.nodes[i] * size
         for side in range(2):
             for k in range(BLOCK // LANES32):

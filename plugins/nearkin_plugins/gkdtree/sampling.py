@@ -93,7 +93,7 @@ class Sampled(nk.Filter):
             if excess <= 1 and failed:
                 # Between the last two probes, the error follows a power of the samples.
                 share = math.log(failed[1]) / math.log(failed[1] / max(excess, 0.1))
-                return math.ceil(failed[0] * (samples / failed[0]) ** share)
+                return math.ceil(failed[0] * math.pow(samples / failed[0], share))
             if excess <= 1:
                 return samples
             failed = samples, excess

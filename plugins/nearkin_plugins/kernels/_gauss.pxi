@@ -103,6 +103,12 @@ cdef inline void add_run(
         first += GROUP
 
 
+cdef inline void fetch(const float* start, int64_t count) noexcept nogil:
+    cdef int64_t line
+    for line in range(count // 16):
+        v.prefetch(start + 16 * line)
+
+
 def add_sums(queries, sources, int form, values, runs, factors, int64_t length, scratch, out):
     """Adds to `out` the sums over each block's runs: `length` sources from runs[b, k] * length."""
     cdef const float* query = f32_data(queries)
@@ -122,6 +128,9 @@ def add_sums(queries, sources, int form, values, runs, factors, int64_t length, 
                     columns[j * BLOCK + i] = query[(block * BLOCK + i) * size + j]
             memset(sums, 0, channels * BLOCK * sizeof(float))
             for k in range(block * each, (block + 1) * each):
+                if k + 1 < (block + 1) * each:  # Sampled runs are short, and lie anywhere.
+                    fetch(source + run[k + 1] * length * size, length * size)
+                    fetch(value + run[k + 1] * length * channels, length * channels)
                 if factor[k] > 0:
                     add_run(
                         columns, source, size, form, value, channels, run[k] * length,
