@@ -154,7 +154,7 @@ def _as_range(value: Any) -> tuple[int, ...]:
 
 def _as_start(start: Field | Array, shape: tuple[int, ...]) -> Array:
     offsets = start.offsets if isinstance(start, Field) else as_numbers(start, "start")
-    axes = (*shape[:2], "k", 2) if offsets.ndim == 4 else (*shape[:2], 2)
+    axes: tuple[int | str, ...] = (*shape[:2], "k", 2) if offsets.ndim == 4 else (*shape[:2], 2)
     offsets = as_array(offsets, "start", None, axes)
     if offsets.dtype != np.int32:
         offsets = np.rint(offsets, dtype=np.promote_types(offsets.dtype, np.float32))
@@ -212,6 +212,7 @@ def match_patches(
     [2, 5]
     """
     context = Context.of(context, seed, threads, progress)
-    given: tuple[Any, ...] = (a, b, patch_size, k, source_mask, target_mask, search_range)
-    problem = PatchProblem(*(*given, exclusion_radius, start))
+    given: list[Any] = [a, b, patch_size, k, source_mask, target_mask, search_range]
+    given += [exclusion_radius, start]
+    problem = PatchProblem(*given)
     return solve_field(problem, method, context, options)
