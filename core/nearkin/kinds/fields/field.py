@@ -116,7 +116,8 @@ class Field(Record):
         height, width = backward.valid.shape
         if not backward.valid.size:
             return self.replace(valid=np.zeros_like(self.valid))
-        rows, columns = list(np.indices(self.valid.shape, np.float32, sparse=True))[:2]
+        grid: tuple[Array, ...] = np.indices(self.valid.shape, np.float32, sparse=True)
+        rows, columns = grid[:2]
         dx, dy = np.moveaxis(self.offsets.astype(np.float32, copy=False), -1, 0)
         x, y = np.rint(columns + dx), np.rint(rows + dy)
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
