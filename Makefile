@@ -34,11 +34,13 @@ test-neural: $(VENV)/.extra-test
 test-portable:
 	NEARKIN_BUILD_PORTABLE=1 $(MAKE) test VENV=.venv-portable
 
-# Leaks are not sought, since the interpreter itself frees little at exit.
+# Leaks are not sought, since the interpreter itself frees little at exit. The kit's test of a faulty
+# plugin causes a bus error on purpose, in a child process.
 sanitize:
 	NEARKIN_BUILD_FLAGS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all" \
 	$(MAKE) test VENV=.venv-sanitize TEST_ENV="LD_PRELOAD='$(RUNTIMES)' PYTHONMALLOC=malloc \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTEST_ADDOPTS=--capture=sys"
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_sigbus=0 \
+		PYTEST_ADDOPTS=--capture=sys"
 
 FORMATS ?= saved uai dd qaplib fvecs flo pipeline
 fuzz: $(VENV)/.extra-test
