@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ def _is_deep_colour(photo: Any) -> bool:
     if len(photo.getbands()) == 1:
         return False
     return any(
-        ";16" in str(tile.args) or (photo.format == "PPM" and "65535" in str(tile.args))
+        ";16" in str(tile.args) or (tile.codec_name == "ppm" and "65535" in str(tile.args))
         for tile in photo.tile
     ) and photo.format in ("PNG", "TIFF", "PPM")
 
@@ -94,9 +95,14 @@ def read_photo(path: PathLike) -> Array:
     with open_photo(path) as photo:
         if not _is_deep_colour(photo):
             return pixels_of(photo)
+        if photo.format == "PPM":  # Its samples follow the header, uncompressed.
+            shape = photo.height, photo.width, 3
+            samples = np.fromfile(path, ">u2", math.prod(shape), offset=photo.tile[0].offset)
+            return samples.reshape(shape).astype(np.uint16)
         import imagecodecs
 
-        pixels: Array = imagecodecs.imread(Path(path).read_bytes(), codec=str(photo.format).lower())
+        decode = getattr(imagecodecs, f"{str(photo.format).lower()}_decode")
+        pixels: Array = decode(Path(path).read_bytes())
         if pixels.shape[:2] != (photo.height, photo.width) and pixels.shape[0] <= 4:
             pixels = np.moveaxis(pixels, 0, -1)  # A TIFF stored plane by plane.
         turn = orientation(photo)

@@ -4,7 +4,7 @@ import collections.abc
 import inspect
 import os
 import typing
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import attrs
 import numpy as np
@@ -20,8 +20,11 @@ def members(annotation: Any) -> list[Any]:
     origin = typing.get_origin(annotation)
     if origin is Annotated:
         return members(typing.get_args(annotation)[0])
-    if hasattr(origin or annotation, "__value__"):  # A `type` statement's alias.
-        return members((origin or annotation).__value__)
+    if hasattr(alias := origin or annotation, "__value__"):  # A `type` statement's alias.
+        given = dict(zip(alias.__type_params__, typing.get_args(annotation)))
+        inner = members(alias.__value__)
+        opened = (given.get(each, each) if isinstance(each, TypeVar) else each for each in inner)
+        return [member for choice in opened for member in members(choice)]
     if is_union(annotation):
         return [member for choice in typing.get_args(annotation) for member in members(choice)]
     return [annotation]

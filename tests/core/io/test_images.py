@@ -158,3 +158,12 @@ def test_decimal_commas_get_a_message(tmp_path):
 def test_rows_split_at_any_separator(tmp_path, line):
     (tmp_path / "t.csv").write_text(f"# note\n,,\n{line}\n")
     assert read_rows(tmp_path / "t.csv") == [(3, ["a 1.png", "b.png"])]
+
+
+def test_a_sixteen_bit_ppm_keeps_its_depth(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 65536, (4, 5, 3)).astype(">u2")
+    (tmp_path / "raw.ppm").write_bytes(b"P6 5 4 65535\n" + pixels.tobytes())
+    np.testing.assert_array_equal(as_image(tmp_path / "raw.ppm"), pixels)
+    (tmp_path / "cut.ppm").write_bytes(b"P6 5 4 65535\n" + pixels.tobytes()[:-2])
+    with pytest.raises(nk.FormatError):
+        as_image(tmp_path / "cut.ppm")

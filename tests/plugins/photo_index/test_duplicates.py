@@ -80,7 +80,7 @@ def test_nothing_that_differs_is_a_copy(pictures, tmp_path):
         "cropped.png": (cup.crop((3, 2, 256, 171)), {}),
         "squashed.png": (cup.resize((240, 171)), {}),
         "cut out.png": (cut_out(cup), {}),
-        "pages.tif": (cup, {"save_all": True, "append_images": [pictures["coins"]]}),
+        "pages.tif": (cup, {"save_all": True, "append_images": [pictures["coins"].copy()]}),
         "138.png": (page(138), {}),
         "133.png": (page(133), {}),
     }
@@ -137,3 +137,21 @@ def test_a_photo_that_changed_or_went_since_indexing_is_left_out(own, pictures, 
     assert groups(found) == [("identical", "chelsea.png", ["chelsea 2.png"])]
     assert [path.name for path in found.stale] == ["camera.png", "coffee.png"]
     assert "2 photos are missing or have changed" in cli("photos", "duplicates", own / "index")[2]
+
+
+def test_transparency_and_depth_are_not_lost_to_a_copy(pictures, tmp_path):
+    cut = cut_out(pictures["coffee"])
+    cut.save(tmp_path / "cut.png")
+    cut.resize((128, 86), Image.Resampling.LANCZOS).save(tmp_path / "cut small.png")
+    flat = Image.alpha_composite(Image.new("RGBA", cut.size, "white"), cut)
+    flat.convert("RGB").save(tmp_path / "flat.bmp")
+    for word in ("draft", "final"):
+        titled = pictures["chelsea"].convert("RGBA")
+        titled.paste((0, 0, 0, 0), (0, 0, titled.width, 50))
+        ImageDraw.Draw(titled).text((9, 9), word, "white", font_size=30)
+        titled.save(tmp_path / f"{word}.png")
+    camera = pictures["camera"].convert("L")
+    Image.fromarray(np.uint16(camera) * 256 + 99).save(tmp_path / "deep.png")
+    camera.resize((camera.width + 8, camera.height + 8)).save(tmp_path / "shallow.png")
+    found = nk.PhotoIndex.build(tmp_path).duplicates(similar=False)
+    assert groups(found) == [("copy", "cut.png", ["cut small.png"])]

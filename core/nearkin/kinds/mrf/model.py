@@ -207,7 +207,7 @@ class MRF(Model):
         if not len(known):
             return self
         sites, labels = known.T
-        counts = np.append(self.label_counts, 0)[np.clip(sites, -1, len(self.unary))]
+        counts = np.pad(self.label_counts, (0, 1))[np.clip(sites, -1, len(self.unary))]
         if (outside := (labels < 0) | (labels >= counts)).any():
             site, label = known[outside.argmax()]
             raise InputError(
