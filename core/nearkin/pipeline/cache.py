@@ -29,9 +29,13 @@ def _feed(state: Any, value: Any) -> None:
         state.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
     elif isinstance(value, Image.Image):
         _feed(state, [value.mode, value.size, value.getpalette(), value.getexif().tobytes()])
+        _feed(state, value.info.get("transparency"))
         state.update(value.tobytes())
     elif isinstance(value, Mapping):
-        _feed(state, sorted(value.items(), key=lambda item: str(item[0])))
+        items = sorted(value.items(), key=lambda item: str(item[0]))
+        _feed(state, items)
+        # An argument or an option may name a file in plain text, as for the weights of a network.
+        _feed(state, [Path(v) for _, v in items if isinstance(v, str) and os.path.isfile(v)])
     elif isinstance(value, list | tuple):
         state.update(f"{len(value)}{getattr(value, 'names', '')!a}".encode())
         for item in value:

@@ -1,10 +1,11 @@
 """Runs a checked graph, and records what ran."""
 
 import copy
+import operator
 import os
 import platform
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
@@ -66,10 +67,13 @@ class Run(Mapping[str, Any]):
             for file, value, like in outputs.files(output, self._values)
         ]
         given = [self._values[name] for name in self._graph.inputs]
-        given += [
-            item for value in self._values.values() if isinstance(value, list) for item in value
-        ]
-        sources = (item for item in given if isinstance(item, str | Path))
+        for node in self._graph.nodes:  # Bare text among these is a word, not a path.
+            given += [value for value in node.arguments.values() if not isinstance(value, str)]
+        lists = (v for v in (*given, *self._values.values()) if isinstance(v, list | tuple))
+        given += [item for value in lists for item in value]
+        # A mapped array and an opened photo know their files.
+        named = (getattr(item, "filename", item) for item in given)
+        sources = (item for item in named if isinstance(item, str | os.PathLike))
         refuse_overwriting((path for path, *_ in planned), sources)
         for path, value, like in planned:
             outputs.write_value(path, value, like)
@@ -172,13 +176,41 @@ def _aligned(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _arguments(node: Node, values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _in_step(
+    batches: dict[str, Batch[Any]], wholes: Mapping[str, list[str]], inputs: Container[str]
+) -> dict[str, Any]:
+    """Cut batches of several families down to the places at which all still have an item.
+
+    ``wholes`` has the names that each family started with. Without it, a failure in one folder
+    would pair each later item with the wrong one of another.
+    """
+    families = {batch.family for batch in batches.values()}
+    if len(families) < 2:
+        return batches
+    names = [wholes[batch.family] for batch in batches.values()]
+    if len(set(map(len, names))) > 1 and not all(family in inputs for family in families):
+        names = [batch.names for batch in batches.values()]  # One was made from those left.
+    if len(set(map(len, names))) > 1:
+        sizes = " and ".join(str(len(whole)) for whole in names)
+        raise InputError(f"`each` goes through its lists together, but they have {sizes} items")
+    present = [set(batch.names) for batch in batches.values()]
+    rows = [row for row in zip(*names) if all(map(operator.contains, present, row))]
+    return {
+        key: batch.among([row[column] for row in rows])
+        for column, (key, batch) in enumerate(batches.items())
+    }
+
+
+def _arguments(
+    node: Node, values: Mapping[str, Any], given: Mapping[str, Any], wholes: dict[str, list[str]]
+) -> dict[str, Any]:
     types = signature_of(node.function).types
     found = {}
     for key, wire in node.all_wires.items():
         value, wanted = wire.follow(values), types.get(key, Any)
         if key in node.mapped:
             value = _as_batch(value, str(wire), wanted)
+            wholes[value.family] = max(wholes.get(value.family, []), value.names, key=len)
         elif wire.source in given and not wire.attributes:
             # A folder that another step maps over is a list only to steps that take lists.
             takes_list = isinstance(value, Batch) and annotations.element_of(wanted) is not None
@@ -186,7 +218,8 @@ def _arguments(node: Node, values: Mapping[str, Any], given: Mapping[str, Any]) 
                 value if takes_list else _prepared_input(given[wire.source], wanted, wire.source)
             )
         found[key] = value
-    return _aligned(found)
+    found = _aligned(found)
+    return _aligned(found | _in_step({key: found[key] for key in node.mapped}, wholes, given))
 
 
 def _run_node(
@@ -209,9 +242,6 @@ def _run_node(
             value = Batch(value, value.names, node.name)
         return value, [outcome], {}
     batches = [wired[key] for key in node.mapped]
-    if len({len(batch) for batch in batches}) > 1:
-        sizes = " and ".join(str(len(batch)) for batch in batches)
-        raise InputError(f"`each` goes through its lists together, but they have {sizes} items")
     items = [dict(zip(node.mapped, item)) for item in zip(*batches)]
     attempts = attempt_each(_Call(node, shared, cache, key), items, context, executor, node.name)
     done, errors = {}, {}
@@ -238,10 +268,11 @@ def run_graph(
     values = prepare_inputs(graph, given)
     steps = {}
     used: set[tuple[str, str]] = set()
+    wholes: dict[str, list[str]] = {}
     for node in graph.nodes:
         started = time.perf_counter()
         try:
-            wired = _arguments(node, values, given)
+            wired = _arguments(node, values, given, wholes)
             values[node.name], outcomes, failed = _run_node(node, wired, context, cache, executor)
         except CancelledError:
             raise

@@ -213,3 +213,70 @@ def test_the_command_writes_outputs_and_a_record(tmp_path, folder, cli):
 
 def test_an_attribute_of_a_class_whose_annotations_do_not_resolve_can_be_wired(tmp_path):
     assert read(tmp_path, MATCH + '"size.json" = "picture.size"').steps
+
+
+def test_outputs_never_replace_files_that_the_pipeline_itself_names(tmp_path, folder):
+    np.save(tmp_path / "base.npy", np.eye(3))
+    for step, file in [
+        ('use = "read_image", image = "photos/a.png"', "photos/a.png"),
+        ('use = "read_vectors", path = "base.npy"', "base.npy"),
+        ('use = "gaussian_filter", values = "base.npy", positions = "base.npy"', "base.npy"),
+    ]:
+        run = read(tmp_path, f'steps.s = {{ {step} }}\noutputs."{file}" = "s"').run()
+        with pytest.raises(nk.InputError, match="is an input"):
+            run.write(tmp_path)
+        assert run.write(tmp_path / "out") == [tmp_path / "out" / file]
+
+
+@pytest.mark.parametrize(
+    ("bad_right", "kept"), [(None, ["b", "c"]), ("r_c.png", ["b"]), ("r_a.png", ["b", "c"])]
+)
+def test_two_folders_stay_in_step_after_failures(tmp_path, photos, bad_right, kept):
+    photo = Image.open(photos / "motorcycle_left.png")
+    for side in ("l", "r"):
+        (tmp_path / side).mkdir()
+        for shift, name in enumerate("abc"):
+            crop = photo.crop((200 + 9 * shift, 100, 400 + 9 * shift, 260))
+            crop.save(tmp_path / side / f"{side}_{name}.png")
+    for bad in filter(None, ["l/l_a.png", bad_right and f"r/{bad_right}"]):
+        (tmp_path / bad).write_text("not a photo")
+    text = """inputs = ["left", "right"]
+    steps.a = { use = "extract_features", each = { image = "left" } }
+    steps.b = { use = "extract_features", each = { image = "right" } }
+    steps.m = { use = "match_images", each = { a = "a", b = "b" }, model = "homography" }
+    """
+    matches = read(tmp_path, text).run(left=tmp_path / "l", right=tmp_path / "r")["m"]
+    assert matches.names == [f"l_{name}.png" for name in kept]
+    for match in matches:
+        np.testing.assert_allclose(match.matrix, np.eye(3), atol=1e-6)
+    (tmp_path / "r/r_b.png").unlink()  # Now as many may be left, but they are not partners.
+    with pytest.raises(nk.InputError, match="they have 3 and 2 items"):
+        read(tmp_path, text).run(left=tmp_path / "l", right=tmp_path / "r")
+
+
+def test_a_file_that_is_named_by_plain_text_is_cached_by_content(tmp_path):
+    def weigh(weights: str) -> str:
+        return Path(weights).read_text()
+
+    plugin = types.SimpleNamespace(nearkin_steps=nk.hookimpl(lambda: [nk.Step("weigh", weigh)]))
+    file, found = tmp_path / "weights.txt", []
+    with registry.isolated() as fresh:
+        fresh._add(registry._offers(plugin), registry.Origin("weigh", "weigh", "1"))
+        pipeline = read(tmp_path, 'steps.w.use = "weigh"', **{"w.weights": str(file)})
+        for text in ("old", "old", "new"):
+            file.write_text(text)
+            run = pipeline.run(cache=tmp_path / "cache")
+            found.append((run["w"], counts(run)[0][1]))
+    assert found == [("old", 0), ("old", 1), ("new", 0)]
+
+
+def test_a_list_made_from_the_items_that_are_left_goes_with_them(tmp_path, folder):
+    (folder / "a.png").write_text("not a photo")
+    text = """inputs = ["folder"]
+    steps.images = { use = "read_image", each = { image = "folder" } }
+    steps.label = { use = "label", each = { image = "images", name = "images.names" } }
+    """
+    step = nk.Step("label", lambda image, name: name)
+    with registry.isolated(types.SimpleNamespace(nearkin_steps=nk.hookimpl(lambda: [step]))):
+        labels = read(tmp_path, text).run(folder=folder)["label"]
+    assert labels == labels.names == ["b.png", "c.png", "more/d.png"]
