@@ -104,3 +104,11 @@ def test_a_subset_far_from_the_queries_keeps_most_of_the_recall(method):
     index = nk.build_index(base, method=method, recall=0.9)
     rows = index.search(queries[:200], allowed=allowed).indices
     assert np.mean((rows[:, :, None] == truth[:, None]).any(axis=2)) > 0.85
+
+
+def test_an_index_with_a_recall_can_start_empty_and_be_emptied(method):
+    base = dataset("clusters")[1][:300]
+    index = nk.build_index(base[:0], method=method, recall=0.9)
+    index.remove(index.add(base))
+    assert index.search(base[0], 1).indices.tolist() == [[-1]]
+    assert index.add(base[:1]) == index.search(base[0], 1).indices[0]

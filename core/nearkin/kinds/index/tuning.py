@@ -100,7 +100,7 @@ class Exam:
         """Return an exam on the given queries, or else on a sample of the rows."""
         rng = np.random.default_rng(context.seed)
         count = like.count if alive is None else int(np.count_nonzero(alive))
-        most = max(1, _MOST_ANSWERS // min(k, count))
+        most = max(1, _MOST_ANSWERS // max(1, min(k, count)))
         if queries is not None:
             queries = queries[rng.permutation(len(queries))[: min(_MOST_GIVEN_QUERIES, most)]]
             truth = _true_neighbors(read, like, alive, queries, min(k, count), context)
