@@ -13,7 +13,7 @@ from nearkin.errors import import_extra
 from nearkin.io.files import PathLike, replacing
 from nearkin.options import convert
 from nearkin_plugins.colmap.pairs import ViewPair
-from nearkin_plugins.colmap.views import Camera, View, names_of
+from nearkin_plugins.colmap.views import Camera, View, names_of, require_all
 
 _SQLITE = b"SQLite format 3\0"
 # COLMAP's first pixel has its centre at (0.5, 0.5).
@@ -95,6 +95,9 @@ def _geometry(pycolmap: Any, pair: ViewPair) -> Any:
 def _check_rows(
     views: Sequence[View], cameras: Sequence[Camera], pairs: Sequence[ViewPair]
 ) -> None:
+    require_all(views, View, "views", "read_view")
+    require_all(cameras, Camera, "cameras", "find_cameras")
+    require_all(pairs, ViewPair, "pairs", "verify_pairs")
     if sorted(row for camera in cameras for row in camera.views) != list(range(len(views))):
         raise nk.InputError(f"the cameras are not those of these {len(views)} views")
     if len({view.path for view in views}) < len(views):

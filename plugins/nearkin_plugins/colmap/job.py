@@ -1,6 +1,7 @@
 """``export_colmap`` and ``nearkin colmap``: the stages, in order."""
 
 import functools
+import re
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -21,6 +22,11 @@ from nearkin_plugins.colmap.pairs import Pairing
 from nearkin_plugins.colmap.views import View, check_camera, find_cameras, read_view
 
 MOST_PHOTOS = 20_000
+
+
+def _frame_order(name: str) -> str:
+    """Return a key under which frame9 comes before frame10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 def _read(extractor: nk.Choice, max_size: int, path: Path, context: nk.Context) -> View:
@@ -61,7 +67,7 @@ def export_colmap(
     check_database(database, overwrite)
     for kind, choice in (("extractors", extractor), ("matchers", matcher), ("verifiers", verifier)):
         dispatch.candidates(kind, choice)
-    names = list_folder(folder).photos
+    names = sorted(list_folder(folder).photos, key=_frame_order)
     if len(names) > MOST_PHOTOS:
         raise nk.TooLargeError(f"there are {len(names):,} photos; the limit is {MOST_PHOTOS:,}")
     pairing.check_pairing(len(names), pairs, neighbors)

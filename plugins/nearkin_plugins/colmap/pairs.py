@@ -15,7 +15,7 @@ from nearkin.kinds.geometry import VerifierChoice
 from nearkin.kinds.matches import MatcherChoice
 from nearkin.options import convert
 from nearkin.record import Record
-from nearkin_plugins.colmap.views import View
+from nearkin_plugins.colmap.views import View, require_all
 
 Pairing: TypeAlias = Literal["auto", "all", "sequence", "retrieval"]
 
@@ -116,6 +116,7 @@ def pick_pairs(
     neighbors
         How many partners a view gets, in sequence or by retrieval.
     """
+    require_all(views, View, "views", "read_view")
     pairs, count = check_pairing(len(views), pairs, neighbors)
     if pairs == "retrieval":
         return np.unique(np.sort(_retrieved(views, count, nk.Context.of(context)), axis=1), axis=0)
@@ -132,6 +133,7 @@ def match_pairs(
 ) -> list[ViewPair]:
     """Match the keypoints of each of (m, 2) pairs of rows. A pair listed twice is matched once."""
     context = nk.Context.of(context)
+    require_all(views, View, "views", "read_view")
     rows = np.unique(np.sort(as_array(pairs, "pairs", np.int64, ("m", 2)), axis=1), axis=0)
     if np.any(wrong := (rows[:, 0] < 0) | (rows[:, 0] == rows[:, 1]) | (rows[:, 1] >= len(views))):
         raise nk.InputError(
@@ -140,6 +142,8 @@ def match_pairs(
 
     def match(pair: list[int]) -> ViewPair:
         a, b = (views[row].features for row in pair)
+        if not len(a) or not len(b):
+            return ViewPair(pair[0], pair[1], np.empty((0, 2), np.uint32))
         found = nk.match_descriptors(a, b, method=matcher, context=context)
         if found.a is not a or found.b is not b:
             raise nk.InputError(
@@ -163,6 +167,8 @@ def verify_pairs(
     distortion.
     """
     context = nk.Context.of(context)
+    require_all(views, View, "views", "read_view")
+    require_all(matches, ViewPair, "matches", "match_pairs")
     name, options = dispatch.split("verifiers", verifier, {})
 
     def verify(pair: ViewPair) -> ViewPair:

@@ -69,6 +69,13 @@ class Camera(Record):
     views: tuple[int, ...]
 
 
+def require_all(items: Sequence[object], kind: type, name: str, stage: str) -> None:
+    """Raise an error unless these are the results of a stage, as when one was left out."""
+    for item in items:
+        if not isinstance(item, kind):
+            raise nk.InputError(f"{name} holds {type(item).__name__}; wanted what {stage} returns")
+
+
 def _as_stored(features: nk.Features, size: tuple[int, int], turn: int) -> nk.Features:
     """Undo an EXIF orientation: first its flips, and then its swap of the axes."""
     flips = np.array([turn in (2, 3, 6, 7), turn in (3, 4, 7, 8)])
@@ -177,6 +184,7 @@ def find_cameras(
         camera and focal length.
     """
     pycolmap = import_extra("pycolmap", "colmap")
+    require_all(views, View, "views", "read_view")
     given = check_camera(camera_model, camera_parameters)
     is_shared = convert(shared_camera, bool, "shared_camera") or camera_parameters is not None
     groups: dict[tuple[Any, ...], list[int]] = {}

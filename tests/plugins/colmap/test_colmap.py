@@ -174,3 +174,25 @@ def test_colmap_maps_real_photos_from_the_database(mapper, data, tmp_path):
     (model,) = getattr(pycolmap, mapper)(*files, {"num_threads": 1}).values()
     assert model.num_reg_images() == 4
     assert model.compute_mean_reprojection_error() < 1
+
+
+@pytest.mark.parametrize("pairs", ["all", "retrieval"])
+def test_a_blank_frame_is_merely_unmatched(pairs, folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "scene")
+    Image.new("L", (64, 48)).save(tmp_path / "scene" / "blank.png")
+    summary = nk.export_colmap(tmp_path / "scene", tmp_path / "x.db", pairs=pairs, neighbors=2)
+    assert (summary["verified"], summary["unmatched"]) == (1, ["blank.png", "cup.png"])
+
+
+def test_frames_follow_their_numbers(folder, tmp_path):
+    for source, number in (("cup.png", 8), ("a 1.png", 9), ("sub/é.png", 10)):
+        shutil.copy(folder / source, tmp_path / f"frame{number}.png")
+    summary = nk.export_colmap(tmp_path, tmp_path / "x.db", pairs="sequence", neighbors=1)
+    assert summary["unmatched"] == ["frame8.png"]
+
+
+def test_a_stage_that_was_left_out_is_named(views):
+    with pytest.raises(nk.InputError, match="read_view"):
+        nk.find_cameras(["a.png"])
+    with pytest.raises(nk.InputError, match="match_pairs"):
+        nk.verify_pairs(views, nk.pick_pairs(views))
