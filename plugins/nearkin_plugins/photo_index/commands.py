@@ -32,6 +32,10 @@ def _report(photos: PhotoIndex, path: Path) -> Report:
     return Report(data | to_plain(done), f"{len(photos):,} photos in {path}: {counts}{others}")
 
 
+def _one_line(path: Path) -> str:
+    return str(path).replace("\n", "\\n")
+
+
 def _check_outputs(paths: list[Path] | None) -> list[Path]:
     for path in paths or []:
         if path.suffix.lower() not in (".html", ".htm", ".json"):
@@ -130,7 +134,7 @@ def search(
         message(f"{photos.root} is missing; if it has moved, run `nearkin photos update --root`")
     for path in outputs:
         write_value(path, hits)
-    lines = [f"{hit.score:6.3f}  {hit.inliers:7}  {hit.path}" for hit in hits]
+    lines = [f"{hit.score:6.3f}  {hit.inliers:7}  {_one_line(hit.path)}" for hit in hits]
     return Report(hits, "\n".join([" score  inliers  path", *lines]) if hits else "nothing found")
 
 
@@ -185,7 +189,7 @@ def remove(index: Path, photo: list[Path], /) -> dict[str, int]:
     index
         The index's folder.
     photo
-        Their paths, or their names within the indexed folder.
+        Their paths, their names within the indexed folder, or the path of their subfolder.
     """
     photos = _open(index)
     before = len(photos)
@@ -235,6 +239,6 @@ def duplicates(
         write_value(path, groups)
     lines = []
     for group in groups:
-        paths = [str(path).replace("\n", "\\n") for path in (group.largest, *group.others)]
+        paths = [_one_line(path) for path in (group.largest, *group.others)]
         lines += [f"largest    {paths[0]}", *(f"{group.kind:9}  {path}" for path in paths[1:]), ""]
     return Report(groups, "\n".join(lines[:-1]) or "no duplicates")

@@ -13,6 +13,7 @@ from PIL import ExifTags
 
 import nearkin as nk
 from nearkin.arrays import Array
+from nearkin.io.images import as_image, to_bytes
 from nearkin.io.photos import open_photo
 from nearkin_plugins.kernels.pyramid import resize
 from nearkin_plugins.kernels.reduced import read_reduced
@@ -103,6 +104,27 @@ def differences(a: Array, b: Array, context: nk.Context) -> tuple[list[float], b
     return excesses, _share_detail(greys[0], greys[1])
 
 
+def _on_black(path: Path) -> tuple[Path | Array, bool]:
+    """Return a photo laid on black, or its path if it is opaque; and whether it has over 8 bits."""
+    with open_photo(path) as photo:
+        if photo.format in ("JPEG", "MPO"):
+            return path, False
+    pixels = as_image(path)
+    is_deep, pixels = pixels.itemsize > 1, to_bytes(pixels)
+    if pixels.shape[2:] not in ((2,), (4,)) or pixels[..., -1].min() == 255:
+        return path, is_deep
+    return (pixels[..., :-1] * pixels[..., -1:].astype(np.uint16) // 255).astype(np.uint8), is_deep
+
+
+def _compare(
+    original: Path | Array, other: Path | Array, most: int, context: nk.Context
+) -> tuple[list[float], bool]:
+    small = read_reduced(other, most, context).pixels
+    # A decoder's own reduction aliases, so it must leave room for a proper one.
+    large = resize(read_reduced(original, 2 * most, context).pixels, small.shape, context)
+    return differences(large, small, context)
+
+
 def is_copy(original: Path, other: Path, size: tuple[int, int], context: nk.Context) -> bool:
     """Return whether ``other``, of ``size``, shows nothing but what ``original`` does."""
     (times, has_pages), (other_times, other_has_pages) = _header(original), _header(other)
@@ -111,8 +133,12 @@ def is_copy(original: Path, other: Path, size: tuple[int, int], context: nk.Cont
     if any(a and b and a != b for a, b in zip(times, other_times)):
         return False
     most = min(max(size), _LONGEST_SIDE)
-    small = read_reduced(other, most, context).pixels
-    # A decoder's own reduction aliases, so it must leave room for a proper one.
-    large = resize(read_reduced(original, 2 * most, context).pixels, small.shape, context)
-    excesses, share_detail = differences(large, small, context)
-    return share_detail and max(excesses) <= 1
+    excesses, share_detail = _compare(original, other, most, context)
+    if not share_detail or max(excesses) > 1:
+        return False
+    # That was in bytes and on white, which hides further bits, and what is white or transparent.
+    (large, is_deep), (small, other_is_deep) = _on_black(original), _on_black(other)
+    if other_is_deep and not is_deep:
+        return False
+    is_opaque = large is original and small is other
+    return is_opaque or max(_compare(large, small, most, context)[0]) <= 1

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Self
@@ -194,20 +194,25 @@ class PhotoIndex:
             return self._refresh(self._state, paths, False, False, out, work)
 
     def remove(self, photos: Paths, *, context: nk.Context | None = None) -> None:
-        """Take photos out of the index, by path or by name. If one is not in it, none is removed.
+        """Take photos out of the index, by path or by name, or by the path of their subfolder.
 
-        A photo that is still in the indexed folder comes back with the next :meth:`update`.
+        If one is not in it, none is removed. A photo that is still in the indexed folder comes
+        back with the next :meth:`update`.
         """
-        given = [photos] if isinstance(photos, str | os.PathLike) else list(photos)
+        is_one = isinstance(photos, str | os.PathLike) or not isinstance(photos, Iterable)
+        given: list[Any] = [photos] if is_one else list(photos)  # type: ignore[arg-type]
         with self._writing:
             state, names = self._state, []
             for photo, path in zip(given, changes.as_paths(given)):
                 spellings = changes.name_of(path, state.root), Path(photo).as_posix()
-                known = [name for name in spellings if state.facts_of(name) is not None]
+                known = [name for name in spellings if state.facts_of(name) is not None][:1]
+                if not known:
+                    within = f"{spellings[0]}/"
+                    known = [name for name, *_ in state if name.startswith(within)]
                 if not known:
                     raise nk.InputError(f"{os.fspath(photo)} is not in the index")
-                names.append(known[0])
-            self._state = state.without(names, nk.Context.of(context))
+                names += known
+            self._state = state.without([*dict.fromkeys(names)], nk.Context.of(context))
 
     def update(
         self,

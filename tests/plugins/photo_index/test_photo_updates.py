@@ -261,3 +261,16 @@ def test_searches_go_on_while_the_index_changes(own):
             index.remove(["camera.png", "chelsea.png", "astronaut.png"])
             index.update(out=own / "index")
     assert {each.result()[0].name for each in found} == {"coffee.png"}
+
+
+def test_a_subfolder_can_be_removed_as_it_was_added(own, cli):
+    for name in ("2020/a.png", "2020/may/b.png", "2020 b/two\nlines.png"):
+        (path := own / "photos" / name).parent.mkdir(exist_ok=True)
+        path.write_bytes((own / "photos" / "coffee.png").read_bytes())
+    cli("photos", "update", own / "index")
+    assert cli("photos", "remove", own / "index", own / "photos" / "2020")[0] == 0
+    index = nk.load(own / "index")
+    assert len(index) == 6
+    assert "2020 b/two\\nlines.png" in cli("photos", "search", own / "index", path)[1]
+    with pytest.raises(nk.InputError, match="wanted the paths"):
+        index.remove(index.search(path)[0])
