@@ -34,10 +34,35 @@ _ENCODER = "encoder."
 
 
 def _as_list(images: Iterable[nk.ImageLike]) -> Sequence[nk.ImageLike]:
-    is_flat = isinstance(images, np.ndarray) and images.dtype.kind in "buif" and images.ndim < 3
+    # The rows of one colour photo would pass for grey images a few pixels wide.
+    is_flat = (
+        isinstance(images, np.ndarray)
+        and images.dtype.kind in "buif"
+        and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4))
+    )
     if is_flat or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise nk.InputError("images is one item or a table; wanted a list of paths or images")
     return list(images)
+
+
+def _as_labels(y: ArrayLike, count: int) -> Array:
+    wanted = "wanted two or more distinct labels, as text or whole numbers"
+    try:
+        labels = np.asarray(y)
+        if labels.dtype == object:  # as a table's column may be, whatever it holds
+            labels = np.array(labels.tolist())
+        with np.errstate(invalid="ignore"):
+            is_classes = type_of_target(labels) in ("binary", "multiclass")
+    except (TypeError, ValueError) as error:
+        raise nk.InputError(f"{wanted}, with none missing: {error}") from error
+    if labels.shape != (count,):
+        raise nk.InputError(f"the labels have shape {labels.shape}; wanted ({count},)")
+    # Among text, NumPy would turn a missing value into the label "nan".
+    if any(label != label for label in np.asarray(y, object)):
+        raise nk.InputError(f"{wanted}, with none missing")
+    if not is_classes or len(set(labels.tolist())) < 2:
+        raise nk.InputError(wanted)
+    return labels
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -117,15 +142,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Learn from images (paths, Pillow images or arrays), and a label for each."""
         context, settings, photos = self._context(context), self._checked(), _as_list(images)
-        labels = np.asarray(y)
-        if labels.shape != (len(photos),):
-            raise nk.InputError(f"the labels have shape {labels.shape}; wanted ({len(photos)},)")
         if len(photos) > MOST_PHOTOS:
             raise nk.TooLargeError(
                 f"there are {len(photos):,} images; the limit is {MOST_PHOTOS:,}"
             )
-        if type_of_target(labels) not in ("binary", "multiclass") or len(set(labels.tolist())) < 2:
-            raise nk.InputError("wanted two or more distinct labels, as text or whole numbers")
+        labels = _as_labels(y, len(photos))
         width = settings["words"] * 4 ** settings["levels"] // 3
         require_memory(len(photos) * (12 * len(photos) + 12 * width), "training")
 

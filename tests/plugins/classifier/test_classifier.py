@@ -58,7 +58,10 @@ def test_it_works_with_scikit_learns_tools(crops):
     assert search.predict([]).shape == (0,)
 
 
-@pytest.mark.parametrize("classes", [TEXTURES, [7, -1, 3], np.array(["é", "b", "c"], object)])
+@pytest.mark.parametrize(
+    "classes",
+    [TEXTURES, [7, -1, 3], np.array(["é", "b", "c"], object), np.array([1, 2, 3], object)],
+)
 def test_it_saves_without_pickle_and_keeps_its_labels(classes, crops, tmp_path):
     train, test, _ = crops
     model = nk.ImageClassifier(words=16, threads=1).fit(train, np.repeat(classes, 4))
@@ -67,6 +70,12 @@ def test_it_saves_without_pickle_and_keeps_its_labels(classes, crops, tmp_path):
     for other in (nk.load(tmp_path / "model.nk"), pickle.loads(pickle.dumps(model)), threaded):
         np.testing.assert_array_equal(other.decision_function(test), model.decision_function(test))
         assert other.predict(test).tolist() == np.repeat(classes, 4).tolist()
+
+
+def test_one_colour_photo_is_not_taken_for_many(crops):
+    train, _, labels = crops
+    with pytest.raises(nk.InputError, match="wanted a list"):
+        nk.ImageClassifier(words=8).fit(train, labels).predict(np.zeros((40, 60, 3), np.uint8))
 
 
 def test_tiny_and_large_images_get_a_label(crops):
@@ -80,6 +89,9 @@ def test_tiny_and_large_images_get_a_label(crops):
     [
         ({}, [0] * 12, "two or more"),
         ({}, np.linspace(0, 1, 12), "two or more"),
+        ({}, ["a", "b", None] * 4, "none missing"),
+        ({}, ["a", "b", np.nan] * 4, "none missing"),
+        ({}, [0, 1, np.nan] * 4, "none missing"),
         ({}, [0, 1], r"wanted \(12,\)"),
         ({"kernel": "rbf"}, [0, 1] * 6, "kernel is 'rbf'"),
         ({"C": 0}, [0, 1] * 6, "C over 0"),
