@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from nearkin.arrays import Array
 from nearkin.errors import FormatError, InputError, TooLargeError
@@ -42,7 +42,7 @@ def _own_size_limit() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_photo(path: PathLike) -> Iterator[Image.Image]:
+def open_photo(path: PathLike) -> Iterator[ImageFile.ImageFile]:
     """Open a photo without decoding it. Any failure to read it becomes a :class:`FormatError`."""
     with existing_file(path).open("rb") as file:
         if file.read(8)[4:] == b"ftyp":
@@ -80,7 +80,7 @@ def pixels_of(photo: Image.Image) -> Array:
     return np.asarray(photo)
 
 
-def _is_deep_colour(photo: Any) -> bool:
+def _is_deep_colour(photo: ImageFile.ImageFile) -> bool:
     """Return whether Pillow would cut this file's 16-bit channels to 8 bits."""
     if len(photo.getbands()) == 1:
         return False
@@ -96,8 +96,8 @@ def read_photo(path: PathLike) -> Array:
         if not _is_deep_colour(photo):
             return pixels_of(photo)
         if photo.format == "PPM":  # Its samples follow the header, uncompressed.
-            shape = photo.height, photo.width, 3
-            samples = np.fromfile(path, ">u2", math.prod(shape), offset=photo.tile[0].offset)
+            shape, start = (photo.height, photo.width, 3), photo.tile[0].offset
+            samples = np.fromfile(path, ">u2", math.prod(shape), offset=start)
             return samples.reshape(shape).astype(np.uint16)
         import imagecodecs
 
