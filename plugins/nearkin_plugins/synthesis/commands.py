@@ -1,19 +1,29 @@
 """``nearkin inpaint``, ``nearkin retarget`` and ``nearkin morph``."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 import nearkin as nk
 from nearkin.arrays import Array
 from nearkin.io.files import refuse_overwriting, replacing
-from nearkin.io.images import to_bytes
+from nearkin.io.folders import PHOTO_SUFFIXES
+from nearkin.io.images import to_dtype, white_level
 from nearkin.kinds.fields import FieldSolverChoice
 from nearkin.pipeline.outputs import ITEM, write_value
 from nearkin_plugins.synthesis import inpainting, morphing, retargeting
 
 _ANIMATIONS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
+
+
+def _check_output(out: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, a name that is an input or cannot take pixels."""
+    if out.suffix.lower() not in {*PHOTO_SUFFIXES, ".npy"} or out.is_dir():
+        raise nk.InputError(f"cannot write {out}; wanted a name such as result.png or result.npy")
+    refuse_overwriting([out], filter(None, inputs))
 
 
 def _report(out: Path, image: Array) -> dict[str, Any]:
@@ -51,7 +61,7 @@ def inpaint(
     method
         The field solver.
     """
-    refuse_overwriting([out], filter(None, (image, mask, source)))
+    _check_output(out, (image, mask, source))
     filled = inpainting.inpaint(
         image, mask, source=source, grow=grow, patch_size=patch_size, method=method, context=context
     )
@@ -93,7 +103,7 @@ def retarget(
     method
         The field solver.
     """
-    refuse_overwriting([out], filter(None, (image, protect, remove)))
+    _check_output(out, (image, protect, remove))
     result = retargeting.retarget(
         image,
         width=width,
@@ -144,6 +154,7 @@ def morph(
         raise nk.InputError(f"out is {out}; wanted .webp, .gif or .png, or {ITEM} in the name")
     if not 0.1 <= rate <= 100:
         raise nk.InputError(f"rate is {rate}; wanted 0.1 to 100")
+    _check_output(out, (a, b))
     made = morphing.morph(
         a, b, frames=frames, patch_size=patch_size, method=method, context=context
     )
@@ -152,7 +163,9 @@ def morph(
     if is_series:
         context.map(lambda n: write_value(paths[n], made[n], a), range(len(made)), "Writing")
     else:
-        first, *rest = (Image.fromarray(to_bytes(frame)) for frame in made)
+        # One white for all frames, or a dark one would be brightened and the animation flash.
+        gain = np.float32(255 / max(map(white_level, made)))
+        first, *rest = (Image.fromarray(to_dtype(frame * gain, np.uint8)) for frame in made)
         timing = {"duration": round(1000 / rate), "loop": 0, "quality": 90}
         with replacing(out) as scratch:
             kind = _ANIMATIONS[out.suffix.lower()]

@@ -1,7 +1,7 @@
 """Filling holes, from a scale at which they are a few patches wide down to the pixels."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -219,6 +219,12 @@ def filled_in(pixels: Array, hole: Array, source: Array | None, loop: Loop) -> A
     return result
 
 
+def _is_gappy(image: nk.ImageLike) -> TypeGuard[Array]:
+    """Return whether an array of pixels has NaN or infinity, as gaps in a depth map are marked."""
+    is_floats = isinstance(image, np.ndarray) and image.dtype.kind == "f" and image.ndim in (2, 3)
+    return is_floats and not np.isfinite(np.asarray(image)).all()
+
+
 def inpaint(
     image: nk.ImageLike,
     mask: nk.ImageLike,
@@ -235,7 +241,7 @@ def inpaint(
 ) -> Array:
     """Return a photo with its holes filled from the rest of it, in the same shape and dtype.
 
-    No other pixel changes, and what was in the holes has no effect.
+    No other pixel changes, and what was in the holes has no effect: in an array, it may be NaN.
 
     Parameters
     ----------
@@ -261,12 +267,15 @@ def inpaint(
     True
     """
     loop = Loop.of(method, options, patch_size, nk.Context.of(context, seed, threads, progress))
-    pixels = as_image(image)
+    pixels = image.copy() if _is_gappy(image) else as_image(image)
     hole = as_mask(mask, pixels.shape)
     if convert(grow, int, "grow") < 0:
         raise nk.InputError(f"grow is {grow}; wanted 0 or more")
     if grow:
         hole = masks.grown(hole, int(grow))
+    if _is_gappy(image):
+        pixels[hole] = 0
+        pixels = as_image(pixels)
     if hole.size and hole.all():
         raise nk.InputError("mask covers the whole image; wanted some pixels to fill it from")
     usable = None if source is None else as_mask(source, pixels.shape, "source") & ~hole

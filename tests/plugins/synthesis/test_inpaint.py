@@ -147,3 +147,13 @@ def test_a_slanting_wire_is_removed_piece_by_piece(photos):
         ].mean()
         < 8
     )
+
+
+def test_gaps_may_be_nan_but_only_under_the_mask():
+    depth = np.random.default_rng(0).random(HOLE.shape, np.float32)
+    gappy = np.where(HOLE, np.nan, depth)
+    assert np.array_equal(nk.inpaint(gappy, np.isnan(gappy)), nk.inpaint(depth, HOLE))
+    assert np.array_equal(np.isnan(gappy), HOLE)
+    gappy[0, 0] = np.inf
+    with pytest.raises(nk.InputError, match="inf in row 0"):
+        nk.inpaint(gappy, HOLE)

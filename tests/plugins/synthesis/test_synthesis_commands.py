@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import nearkin as nk
 from nearkin.io.images import as_image
@@ -74,3 +74,15 @@ def test_the_example_pipelines_run(cli, name, inputs, output, width):
     status, _, message = cli("run", PIPELINES / f"{name}.toml", *inputs.split(), "--out", "out")
     assert status == 0, message
     assert as_image(Path("out", output)).shape == (100, width, 3)
+
+
+def test_a_fade_from_dark_16_bits_does_not_flash(cli, cat):
+    for name, gain in (("dark.png", 16), ("light.png", 257)):
+        Image.fromarray(cat[..., 0].astype(np.uint16) * gain).save(name)
+    cli("morph", "dark.png", "light.png", "--frames", 3, "--out", "m.png")
+    means = [np.mean(frame) for frame in ImageSequence.Iterator(Image.open("m.png"))]
+    assert means[0] < means[1] < means[2]
+
+
+def test_a_wrong_output_name_is_refused_before_any_work(cli):
+    assert "such as result.png" in cli("inpaint", "missing.png", "mask.png", "--out", "filled")[2]
