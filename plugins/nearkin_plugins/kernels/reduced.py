@@ -89,7 +89,8 @@ def _decoded(path: PathLike, most: int, region: ArrayLike | None) -> tuple[Array
             least = math.ceil(photo.width * share), math.ceil(photo.height * share)
             drafted = photo.draft(None, least)
             if drafted and drafted[1][2:] != photo.size:  # The last blocks reach past the edge.
-                photo = photo.resize(photo.size, Image.Resampling.BILINEAR, drafted[1])
+                whole = photo.resize(photo.size, Image.Resampling.BILINEAR, drafted[1])
+                return photos.pixels_of(whole), size
             return photos.pixels_of(photo), size
     pixels = as_image(path)
     return pixels, (pixels.shape[1], pixels.shape[0])
