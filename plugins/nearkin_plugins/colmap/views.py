@@ -156,7 +156,7 @@ def _focal_length(view: View) -> float | None:
         return float(int(on_film) / _FILM_DIAGONAL * np.hypot(*view.size))
     if not millimetres:
         return None
-    try:  # COLMAP has a table of the sensors' sizes.
+    try:  # COLMAP works out the sensor's size, where it can.
         camera = pycolmap.infer_camera_from_image(view.path)
     except (ValueError, RuntimeError):  # It reads fewer formats than Pillow does.
         return None
