@@ -112,3 +112,21 @@ def test_an_index_with_a_recall_can_start_empty_and_be_emptied(method):
     index.remove(index.add(base))
     assert index.search(base[0], 1).indices.tolist() == [[-1]]
     assert index.add(base[:1]) == index.search(base[0], 1).indices[0]
+
+
+@pytest.mark.parametrize("method", ["graph", "ivf"])
+def test_the_recall_holds_by_dot_product_on_vectors_of_unequal_length(method):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(COUNT + 1000, 12)) @ rng.normal(size=(12, 32))
+    values *= np.exp(rng.normal(0, 0.5, (len(values), 1)))
+    base, queries = np.split(values.astype(np.float32), [COUNT])
+    index = nk.build_index(base, "dot", method=method, recall=0.9)
+    assert reached(index, base, queries) >= 0.89
+
+
+def test_a_crowd_of_blank_rows_does_not_flatter_the_recall():
+    values = np.random.default_rng(0).normal(size=(COUNT + 1000, 16)).astype(np.float32) + 3
+    base, queries = np.split(values, [COUNT])
+    base[::2] = 0
+    index = nk.build_index(base, method="ivf", recall=0.8)
+    assert reached(index, base, queries) >= 0.79

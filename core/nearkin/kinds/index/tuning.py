@@ -69,6 +69,16 @@ def _near_copies(distances: Array, metric: Metric) -> Array:
     return np.asarray(hidden | ((distances < share * usual) & np.isfinite(usual)))
 
 
+def _are_own_nearest(queries: Array, distances: Array) -> bool:
+    """Return whether, by dot product, nearly every row is about its own best match.
+
+    If not, the first neighbours are long vectors that later queries will want too, not copies.
+    """
+    with np.errstate(over="ignore"):
+        own = np.square(queries, dtype=np.float64).sum(axis=1)
+        return bool(np.mean(-distances[:, 0] <= 1.02 * own) > 0.9)
+
+
 class _Fold(NamedTuple):
     """A run of the queries, and the rows that their searches may return or must not see."""
 
@@ -115,6 +125,9 @@ class Exam:
         depth = _MOST_COPIES + k + k // 8  # Other queries hide some rows too.
         distances, rows = _true_neighbors(read, like, alive, queries, depth, context)
         copies, usable = _near_copies(distances, like.metric), rows >= 0
+        barred = _BARRED_NEIGHBORS + 1
+        if like.metric == "dot" and not _are_own_nearest(queries, distances):
+            copies, barred = np.zeros_like(copies), 0
         left_out = np.maximum(copies.sum(axis=1), _BARRED_NEIGHBORS + 1)
         numbers = left_out.cumsum() // max(_HIDDEN_SHARE * count, _MOST_COPIES)
         masks = []
@@ -123,10 +136,13 @@ class Exam:
             hidden = np.zeros(like.count, bool)
             hidden[own[fold]] = hidden[rows[fold][copies[fold]]] = True
             allowed = ~hidden if alive is None else alive & ~hidden
-            allowed[rows[fold, : _BARRED_NEIGHBORS + 1]] = False
+            allowed[rows[fold, :barred]] = False
             usable[fold] &= allowed[rows[fold]]
             masks.append((allowed, hidden))
         enough = usable.sum(axis=1) >= k
+        # A row with a crowd of exact copies, or of zeros, scores in full whatever is found.
+        telling = enough & (distances[:, 0] != distances[:, -1])
+        enough = telling if telling.sum() >= _STAGES[1] else enough
         stops = numbers[enough].searchsorted(np.unique(numbers), "right").tolist()
         first = np.argsort(~usable, axis=1, kind="stable")[:, :k]
         distances, rows = (np.take_along_axis(a, first, 1)[enough] for a in (distances, rows))
