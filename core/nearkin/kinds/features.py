@@ -14,7 +14,7 @@ from nearkin.dispatch import Choice, Role
 from nearkin.errors import InputError, import_extra
 from nearkin.io import saved
 from nearkin.io.files import PathLike
-from nearkin.io.images import ImageLike, as_image, as_mask, to_grey
+from nearkin.io.images import ImageLike, as_image, as_mask, to_grey, white_level, without_alpha
 from nearkin.kinds.index.vectors import Metric, as_metric, as_vectors
 from nearkin.progress import Progress
 from nearkin.record import Record
@@ -43,8 +43,20 @@ class ExtractionProblem(Record):
         return self.image.shape[1], self.image.shape[0]
 
     def grey(self) -> Array:
-        """Return the brightness, (H, W): uint8 if the image is, else float32 with white at 1."""
-        return to_grey(self.image)
+        """Return the brightness, (H, W): uint8 if the image is, else float32 with white at 1.
+
+        Signed values, as in a standardised tensor, and deep ones that use under half of their
+        range, as from a 10- or 14-bit camera, have no known white. They are stretched over 0 to 1.
+        """
+        grey = to_grey(self.image)
+        if grey.dtype == np.uint8 or not grey.size:
+            return grey
+        low = float(grey.min())
+        span = float(grey.max()) - low
+        is_faint = span < 0.5 and (low < 0 or white_level(without_alpha(self.image)) > 255)
+        if 1e-30 < span < 1e30 and (is_faint or low < -span / 4):
+            return (grey - low) / span
+        return grey
 
 
 @attrs.frozen(eq=False, repr=False)

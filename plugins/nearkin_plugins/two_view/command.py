@@ -5,6 +5,7 @@ from typing import Any
 
 import nearkin as nk
 from nearkin.io.files import refuse_overwriting
+from nearkin.io.folders import PHOTO_SUFFIXES
 from nearkin.io.tables import read_matrix
 from nearkin.kinds.features import ExtractorChoice
 from nearkin.kinds.geometry import VerifierChoice
@@ -47,7 +48,10 @@ def match(
     verifier
         What fits the model.
     """
-    refuse_overwriting(out or [], [a, b])
+    refuse_overwriting(out or [], [a, b, *(camera or [])])
+    for path in out or []:
+        if path.suffix.lower() not in (*PHOTO_SUFFIXES, ".json"):
+            raise nk.InputError(f"{path} must be a picture, such as .png, or .json")
     cameras = [read_matrix(path, 3, 3) for path in camera or []]
     result = match_images(
         a,

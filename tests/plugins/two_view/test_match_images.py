@@ -109,3 +109,28 @@ def test_compare_reports_each_combination(pair, tmp_path, cli):
     assert [row["extractor"] for row in report["summary"]] == ["sift", "dense_sift"]
     assert report["summary"][0]["matched"] == "2/2"
     assert report["pairs"][0]["error"] < 0.2
+
+
+@pytest.mark.parametrize("extractor", ["sift", "surf"])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda pixels: (pixels - pixels.mean()) / pixels.std(),
+        lambda pixels: pixels / 127.5 - 1,
+        lambda pixels: pixels * np.uint16(4),
+        lambda pixels: pixels * np.uint16(32),
+        lambda pixels: pixels * np.uint16(8) + np.uint16(20_000),
+    ],
+    ids=["standardised", "signed", "10 bits", "13 bits", "thermal"],
+)
+def test_photos_with_no_known_white_match_as_bytes_do(pair, convert, extractor):
+    a, b = (np.asarray(Image.open(path))[100:300, 200:500] for path in pair)
+    usual = len(nk.match_images(a, b, extractor=extractor))
+    assert len(nk.match_images(convert(a), convert(b), extractor=extractor)) > 0.85 * usual > 20
+
+
+def test_the_command_checks_its_outputs_first(tmp_path, cli):
+    (camera := tmp_path / "K.json").write_text("[[9, 0, 3], [0, 9, 2], [0, 0, 1]]")
+    absent = "match", "absent.png", "absent.png"
+    assert "is an input" in cli(*absent, "--camera", camera, "--out", camera)[2]
+    assert "must be a picture" in cli(*absent, "--out", tmp_path / "m.txt")[2]
