@@ -83,7 +83,8 @@ def search(
         The address of a Dask scheduler, whose workers search the shards.
     """
     if out is not None:
-        check_suffix(out)
+        if check_suffix(out) not in (".npy", ".ivecs"):  # Floats would round large ids.
+            raise nk.InputError(f"{out} must end in .npy or .ivecs")
         refuse_overwriting([out], [queries])
     index = nk.load(folder)
     if not isinstance(index, ShardedIndex):

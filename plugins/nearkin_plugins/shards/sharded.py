@@ -145,7 +145,12 @@ class ShardedIndex:
         spans = itertools.starmap(slice, itertools.pairwise(bounds))
         jobs = [(path, file or array[rows], rows) for path, rows in zip(index.paths, spans)]
         settings = {"metric": metric, "method": method, "recall": recall, "k": k, **options}
-        list(_each(functools.partial(_build_shard, settings), jobs, context, executor))
+        try:
+            list(_each(functools.partial(_build_shard, settings), jobs, context, executor))
+        except BaseException:
+            for path in filter(Path.is_file, index.paths):  # They may be most of a disk.
+                path.unlink()
+            raise
         saved.write(
             folder / MANIFEST, cls.__name__, {}, {"sizes": index.sizes, "token": index._token}
         )

@@ -26,6 +26,7 @@ def test_a_new_build_replaces_the_shards_only_once_it_is_whole(tmp_path):
     broken[499, 0] = np.nan
     with pytest.raises(nk.InputError, match="starts at row 250"):
         nk.ShardedIndex.build(broken, tmp_path, 2)
+    assert len(list(tmp_path.glob("shard-*"))) == 4
     assert len(nk.load(tmp_path).search(VECTORS[0]).indices[0]) == 10
     index = nk.ShardedIndex.build(VECTORS[:9], tmp_path, 2)
     assert index.search(VECTORS[0]).indices[0, -1] == -1
@@ -51,3 +52,5 @@ def test_the_commands_build_and_search(tmp_path, cli):
     assert cli("shards", "build", file, "--out", tmp_path / "s", "--shards", 3)[0] == 0
     report = json.loads(cli("shards", "search", tmp_path / "s", file, "--k", 1, "--json")[1])
     assert report["indices"] == [[row] for row in range(40)]
+    refused = cli("shards", "search", tmp_path / "s", file, "--out", tmp_path / "ids.fvecs")
+    assert "must end in .npy or .ivecs" in refused[2]
