@@ -73,11 +73,12 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:  # noqa: N803
         """Index the samples, (n, features)."""
-        if self.metric == "dot":
+        name = str(self.metric).lower()
+        if name == "dot":
             raise nk.InputError("metric is 'dot', whose negative distances no graph can hold")
         self.index_ = nk.build_index(
             validate_data(self, X),
-            _METRICS.get(self.metric, self.metric),
+            _METRICS.get(name, name),
             method=self.method,
             recall=self.recall,
             k=self._count(),

@@ -39,3 +39,9 @@ def test_it_feeds_tsne():
     tsne = TSNE(perplexity=8, metric="precomputed", init="random", max_iter=300, random_state=0)
     embedded = make_pipeline(nk.NeighborsTransformer(26), tsne).fit_transform(POINTS)
     assert KNeighborsClassifier().fit(embedded, BLOBS).score(embedded, BLOBS) > 0.95
+
+
+def test_metrics_are_named_in_any_case():
+    assert nk.NeighborsTransformer(metric="Euclidean").fit([[0], [1]]).index_.metric == "l2"
+    with pytest.raises(nk.InputError, match="negative distances"):
+        nk.NeighborsTransformer(metric="Dot").fit([[0], [1]])
