@@ -14,6 +14,7 @@ from nearkin.io.files import PathLike
 
 ImageLike: TypeAlias = PathLike | Image.Image | Array
 
+_FEWEST_SHADES = 32  # A mask that stays under this holds labels, not shades.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -33,7 +34,8 @@ def as_mask(mask: ImageLike, shape: tuple[int, ...], name: str = "mask") -> Arra
     """Return a bool (H, W) mask, from bool, 0/1, 0/255 or a painted picture.
 
     A pixel is set where it is over half of the mask's brightest value, so that JPEG noise sets
-    none. In a picture with transparency, the mask is what was painted: the opaque part.
+    none; among small whole numbers, such as labels, wherever it is over 0.
+    In a picture with transparency, the mask is what was painted: the opaque part.
     """
     pixels = as_image(mask, name)
     if pixels.shape[:2] != tuple(shape[:2]):
@@ -44,7 +46,11 @@ def as_mask(mask: ImageLike, shape: tuple[int, ...], name: str = "mask") -> Arra
             pixels = alpha
         else:
             pixels = without_alpha(pixels).max(axis=2)
-    return pixels if pixels.dtype == bool else pixels > pixels.max(initial=0) / 2
+    if pixels.dtype == bool:
+        return pixels
+    brightest = pixels.max(initial=0)
+    is_labels = pixels.dtype.kind in "iu" and brightest < _FEWEST_SHADES
+    return np.asarray(pixels > (0 if is_labels else brightest / 2))
 
 
 def without_alpha(pixels: Array) -> Array:
@@ -107,7 +113,8 @@ def write_image(path: PathLike, image: ImageLike, like: ImageLike | None = None)
     """Write an image in the format that its suffix names, never leaving half a file.
 
     If ``like`` is the path of the photo that it was made from, that photo's colour profile and
-    EXIF are kept, with the orientation reset. PNG and TIFF keep 16 bits.
+    EXIF are kept, with the orientation reset. PNG and TIFF keep 16 bits; TIFF, also one
+    channel of float32 or int32.
     """
     pixels = as_image(image)
     if not pixels.size or (pixels.ndim == 3 and pixels.shape[2] > 4):
@@ -115,4 +122,8 @@ def write_image(path: PathLike, image: ImageLike, like: ImageLike | None = None)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     source = like if isinstance(like, str | os.PathLike) else None
-    photos.write_photo(path, pixels if pixels.dtype == np.uint16 else to_bytes(pixels), source)
+    is_tiff = os.fspath(path).lower().endswith((".tif", ".tiff"))
+    if is_tiff and pixels.ndim == 2 and pixels.dtype in (np.float32, np.int32):
+        photos.write_photo(path, pixels, source)
+    else:
+        photos.write_photo(path, pixels if pixels.dtype == np.uint16 else to_bytes(pixels), source)

@@ -55,7 +55,7 @@ def bilateral(
         A path, a Pillow image, (H, W) or (H, W, C), or a volume (D, H, W, C).
     sigma_space
         In the guide's pixels: one number, or one for each axis. By default 3, or when
-        upsampling, the size of one of the image's pixels.
+        upsampling, half the size of one of the image's pixels.
     sigma_color
         In the guide's own units: one number, or one for each channel. By default white / 8.
     guide
@@ -94,7 +94,7 @@ def bilateral(
             out[..., 3] = values[..., 3]
             values, out = colours, out[..., :3]
     if sigma_space is None:
-        sigma_space = _SIGMA_SPACE if size == shape else np.divide(shape, size).tolist()
+        sigma_space = _SIGMA_SPACE if size == shape else (np.divide(shape, size) / 2).tolist()
     if sigma_color is None:
         sigma_color = white_level(colours) / _SIGMAS_IN_WHITE
     # A grid of no points checks the sigmas, and converts them.

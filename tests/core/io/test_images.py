@@ -167,3 +167,14 @@ def test_a_sixteen_bit_ppm_keeps_its_depth(tmp_path):
     (tmp_path / "cut.ppm").write_bytes(b"P6 5 4 65535\n" + pixels.tobytes()[:-2])
     with pytest.raises(nk.FormatError):
         as_image(tmp_path / "cut.ppm")
+
+
+def test_every_label_of_a_mask_is_set():
+    assert as_mask(np.uint8([[0, 1, 2]]), (1, 3)).tolist() == [[False, True, True]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_tiff_keeps_one_wide_channel(tmp_path, dtype):
+    depths = np.array([[-3, 0, 70_000]], dtype)
+    write_image(tmp_path / "depth.tif", depths)
+    np.testing.assert_array_equal(as_image(tmp_path / "depth.tif"), depths)
