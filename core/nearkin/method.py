@@ -112,7 +112,8 @@ class Method(Entry):
 
     @options.validator
     def _has_defaults(self, _: object, options: type) -> None:
-        if not attrs.has(options) or any(f.default is attrs.NOTHING for f in attrs.fields(options)):
+        is_class = isinstance(options, type) and attrs.has(options)
+        if not is_class or any(f.default is attrs.NOTHING for f in attrs.fields(options)):
             raise PluginError(
                 f"the options of {self.name!r} must be an attrs class with a default for each field"
             )

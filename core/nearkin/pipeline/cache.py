@@ -20,6 +20,16 @@ from nearkin.errors import InputError
 from nearkin.io import saved
 
 
+def _pickled(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, 5)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"a {type(value).__name__} cannot be cached ({error}); run with no cache, or declare "
+            "the step with cacheable=False"
+        ) from error
+
+
 def _feed(state: Any, value: Any) -> None:
     state.update(f"<{type(value).__qualname__}>".encode())
     if isinstance(value, os.PathLike):
@@ -43,7 +53,7 @@ def _feed(state: Any, value: Any) -> None:
     elif attrs.has(type(value)):
         _feed(state, [getattr(value, f.name) for f in attrs.fields(type(value)) if f.init])
     else:
-        state.update(pickle.dumps(value))
+        state.update(_pickled(value))
 
 
 def _feed_path(state: Any, path: Path) -> None:
@@ -104,5 +114,5 @@ class Cache:
         """Keep a result, unless a plugin with no version to go by had a part in it."""
         versions = versions_of(used)
         if all(version for *_, version in versions):
-            arrays = {"pickle": np.frombuffer(pickle.dumps(value, 5), np.uint8)}
+            arrays = {"pickle": np.frombuffer(_pickled(value), np.uint8)}
             saved.write(self._path(key), "cached result", arrays, {"versions": versions})

@@ -178,6 +178,8 @@ def _needs_each(given: Any, wanted: Any) -> bool:
 
 def _output(file: str, source: Any, types: Mapping[str, Any]) -> Output:
     table = source if isinstance(source, dict) else {"from": source}
+    if "from" not in table and len(table) == 1 and "." not in file:
+        raise InputError(f'put a name with a dot in quotes, as in "{file}.{next(iter(table))}"')
     _known_keys(table, ("from", "like"))
     wire = _wire(table.get("from"), types)
     output = Output(file, wire, _wire(table["like"], types) if "like" in table else None)

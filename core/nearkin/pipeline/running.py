@@ -1,5 +1,6 @@
 """Runs a checked graph, and records what ran."""
 
+import collections
 import copy
 import operator
 import os
@@ -75,6 +76,9 @@ class Run(Mapping[str, Any]):
         named = (getattr(item, "filename", item) for item in given)
         sources = (item for item in named if isinstance(item, str | os.PathLike))
         refuse_overwriting((path for path, *_ in planned), sources)
+        for path, count in collections.Counter(path for path, *_ in planned).items():
+            if count > 1:
+                raise InputError(f"{count} outputs would be written to {path}; name them apart")
         for path, value, like in planned:
             outputs.write_value(path, value, like)
         return [path for path, *_ in planned]
@@ -99,7 +103,7 @@ class _Call:
         function = self.node.function
         extra = {"context": own} if "context" in signature_of(function).types else {}
         value = function(**self.shared, **item, **extra)
-        if self.cache:
+        if self.cache and not own.expired:  # A result cut short must not stand for a whole one.
             self.cache.put(key, value, own.methods)
         return value, own.methods, False
 
@@ -211,6 +215,8 @@ def _arguments(
         if key in node.mapped:
             value = _as_batch(value, str(wire), wanted)
             wholes[value.family] = max(wholes.get(value.family, []), value.names, key=len)
+        elif wire.source in given and key not in types and isinstance(value, str):
+            value = parse_text(value)  # It is an option of a method, so read it as --set would.
         elif wire.source in given and not wire.attributes:
             # A folder that another step maps over is a list only to steps that take lists.
             takes_list = isinstance(value, Batch) and annotations.element_of(wanted) is not None

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from nearkin import dispatch, options
-from nearkin.errors import InputError, suggest
+from nearkin.errors import InputError, PluginError, suggest
 from nearkin.io.files import existing_file
 from nearkin.io.npy import read_array
 from nearkin.pipeline import annotations
@@ -50,7 +50,13 @@ def signature_of(function: Callable[..., Any]) -> Signature:
     parameters = inspect.signature(function).parameters.values()
     is_class = isinstance(function, type)
     annotated = function.__init__ if is_class else function
-    hints = typing.get_type_hints(annotated, include_extras=True)
+    try:
+        hints = typing.get_type_hints(annotated, include_extras=True)
+    except (NameError, TypeError) as error:
+        raise PluginError(
+            f"cannot read the annotations of {getattr(function, '__name__', function)}: {error}. "
+            "Wanted a plain function, whose types are imported at run time"
+        ) from error
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     gives = function if is_class else hints.get("return", Any)
     return Signature(

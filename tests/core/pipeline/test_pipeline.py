@@ -2,6 +2,7 @@ import json
 import types
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 from PIL import Image
@@ -64,6 +65,7 @@ def test_a_pipeline_equals_the_direct_calls(tmp_path, folder):
         ("from = { a", "each = { a", "`each` wants a list, but a is Features"),
         ('"matches.png"', '"../matches.png"', "outside the output folder"),
         ('"matches.png"', '"matches.npy"', "cannot be written as '.npy'"),
+        ('"matches.png"', "matches.png", 'in quotes, as in "matches.png"'),
         ("[outputs]", "[output]", "did you mean 'outputs'"),
         ("[outputs]", "[outputs", "not valid TOML"),
         ('["left", "right"]', '["left", "seed"]', "cannot name an input"),
@@ -280,3 +282,43 @@ def test_a_list_made_from_the_items_that_are_left_goes_with_them(tmp_path, folde
     with registry.isolated(types.SimpleNamespace(nearkin_steps=nk.hookimpl(lambda: [step]))):
         labels = read(tmp_path, text).run(folder=folder)["label"]
     assert labels == labels.names == ["b.png", "c.png", "more/d.png"]
+
+
+def test_a_result_cut_short_by_a_time_limit_is_not_cached(tmp_path):
+    pipeline = read(tmp_path, 'steps.k = { use = "kmeans", vectors = [[0], [1], [5]], count = 2 }')
+    pipeline.run(cache=tmp_path / "cache", context=nk.Context(time_limit=0))
+    assert [counts(pipeline.run(cache=tmp_path / "cache")) for _ in "ab"] == [[(1, 0)], [(0, 1)]]
+
+
+def test_text_wired_to_an_option_is_read_as_a_value(tmp_path, folder):
+    text = """inputs = ["most"]
+    steps.f = { use = "extract_features", image = "photos/a.png", from = { max_features = "most" } }
+    """
+    assert len(read(tmp_path, text).run(most="20")["f"]) == 20
+
+
+def test_two_outputs_cannot_share_a_file(tmp_path, folder):
+    text = """inputs = ["folder"]
+    steps.copy = { use = "read_image", each = { image = "folder" } }
+    steps.one = { use = "read_image", image = "photos/b.png" }
+    outputs = { "{name}.png" = "copy", "a.png" = "one" }
+    """
+    with pytest.raises(nk.InputError, match="2 outputs would be written to"):
+        read(tmp_path, text).run(folder=folder).write(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_slips_of_a_plugin_author_are_named(tmp_path):
+    def hinted(model: "Network") -> int:  # noqa: F821
+        return 0
+
+    steps = [nk.Step("hinted", hinted), nk.Step("lazy", lambda: (n for n in range(3)))]
+    plugin = types.SimpleNamespace(nearkin_steps=nk.hookimpl(lambda: steps))
+    with registry.isolated() as fresh:
+        fresh._add(registry._offers(plugin), registry.Origin("slips", "slips", "1"))
+        with pytest.raises(nk.InputError, match="annotations of hinted: name 'Network'"):
+            read(tmp_path, 'steps.s.use = "hinted"')
+        with pytest.raises(nk.InputError, match="a generator cannot be cached"):
+            read(tmp_path, 'steps.s.use = "lazy"').run(cache=tmp_path / "cache")
+    with pytest.raises(nk.PluginError, match="must be an attrs class"):
+        nk.Method("instance", hinted, attrs.make_class("Options", [])())
