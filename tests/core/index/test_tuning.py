@@ -130,3 +130,13 @@ def test_a_crowd_of_blank_rows_does_not_flatter_the_recall():
     base[::2] = 0
     index = nk.build_index(base, method="ivf", recall=0.8)
     assert reached(index, base, queries) >= 0.79
+
+
+def test_codes_are_learnt_again_only_if_added_rows_are_of_another_sort():
+    _, base, queries = dataset("clusters")
+    index = nk.build_index(base[:4000], method="ivfpq", recall=0.9)
+    index.add(base[4000:5000])
+    assert index._snapshot.trained_on == 4000
+    index.add(base[5000:] + 10)
+    whole = np.vstack([base[:5000], base[5000:] + 10])
+    assert reached(index, whole, queries + 10) >= 0.8

@@ -133,7 +133,11 @@ class Snapshot:
         assert self.method.extend is not None  # Or else the index would hold the vectors.
         extended = resolve(self.method.extend)(structure, added.vectors, context)
         engine = Engine(attrs.evolve(extended, count=whole.ids.count), self.engine.searcher)
-        return attrs.evolve(self, engine=engine, parts=(whole,))
+        grown = attrs.evolve(self, engine=engine, parts=(whole,))
+        recall, k = self.recipe.recall, self.recipe.k
+        if recall and tuning.loses_rows(engine, added.vectors, recall, k, context):
+            return self._rebuilt(context) or grown
+        return grown
 
     def _rebuilt(self, context: Context) -> "Snapshot | None":
         """Return a snapshot built from the live rows, or None if the index does not hold them."""

@@ -69,14 +69,16 @@ def _near_copies(distances: Array, metric: Metric) -> Array:
     return np.asarray(hidden | ((distances < share * usual) & np.isfinite(usual)))
 
 
+def _squared_lengths(vectors: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+
+
 def _are_own_nearest(queries: Array, distances: Array) -> bool:
     """Return whether, by dot product, nearly every row is about its own best match.
 
     If not, the first neighbours are long vectors that later queries will want too, not copies.
     """
-    with np.errstate(over="ignore"):
-        own = np.square(queries, dtype=np.float64).sum(axis=1)
-        return bool(np.mean(-distances[:, 0] <= 1.02 * own) > 0.9)
+    return bool(np.mean(-distances[:, 0] / 1.02 <= _squared_lengths(queries)) > 0.9)
 
 
 class _Fold(NamedTuple):
@@ -220,3 +222,19 @@ def tune(engine: Engine, exam: Exam, recall: float, context: Context) -> tuple[E
     return costliest, (
         f"reaches a recall of {scores.mean():.3f} ± {margin:.3f} on these vectors, not {recall:g}"
     )
+
+
+def loses_rows(engine: Engine, last: Array, recall: float, k: int, context: Context) -> bool:
+    """Return whether many of a structure's ``last`` rows cannot be found even by their own vectors.
+
+    That is far cheaper than an exam, and shows where codes learnt from other rows do not fit them.
+    """
+    like = engine.structure
+    chosen = np.arange(0, len(last), max(1, len(last) // _STAGES[1]))
+    queries = as_like(last[chosen], "vectors", like.metric, like.dimension, like.dtype)
+    distances, rows = engine.search(queries, max(k, 2), math.inf, None, context)
+    found = (rows == (like.count - len(last) + chosen)[:, None]).any(axis=1)
+    found |= distances[:, 0] == distances[:, -1]  # Its copies may crowd a row out.
+    if like.metric == "dot":  # So may longer vectors.
+        found |= -distances[:, 0] >= _squared_lengths(queries)
+    return bool(found.mean() + _margin(found) < recall)
