@@ -36,18 +36,18 @@ def extract(problem: nk.ExtractionProblem, options: DenseSift, context: nk.Conte
             return
         extent = core.grown(int(7 * sigma) + 2, (height, width))
         recipes = scale_space.blurs(source, extent, 1, [_BLUR_IN_SIGMAS * sigma])
+        plane = scale_space.empty_planes(extent, 1)
+        _kernels.smooth(recipes[0], scale_space.scratch_rows(recipes), plane)
         keypoints = np.zeros((*out.shape[:2], FIELDS), np.float32)
         keypoints[..., X] = xs[columns] - extent.left
         keypoints[..., Y] = ys[rows, None] - extent.top
         keypoints[..., SIGMA] = sigma
         step = _AT_ONCE // out.shape[1]
-        with scale_space.borrowed_planes(extent, 1) as plane:
-            _kernels.smooth(recipes[0], scale_space.scratch_rows(recipes), plane)
-            for start in range(0, len(out), step):
-                context.check()
-                band = keypoints[start : start + step].reshape(-1, FIELDS)
-                described = scale_space.describe(plane, extent, band, options.root)
-                out[start : start + step] = described.reshape(-1, *out.shape[1:])
+        for start in range(0, len(out), step):
+            context.check()
+            band = keypoints[start : start + step].reshape(-1, FIELDS)
+            described = scale_space.describe(plane, extent, band, options.root)
+            out[start : start + step] = described.reshape(-1, *out.shape[1:])
 
     if descriptors.size:
         context.map(describe_tile, scale_space.tiles(width, height))

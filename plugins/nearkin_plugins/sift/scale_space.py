@@ -5,11 +5,10 @@ core and a halo for the descriptors. They are filtered from a *window* of the so
 extent and the filter's radius. Kernels work in whole vectors, so every row has room to overrun.
 """
 
-import collections
-import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +29,7 @@ _WHITE = 255 * 128
 _RADIUS_IN_SIGMAS = 3.5
 _BLOCK = 128  # pixels in the widest step of a kernel
 
-_spare_planes: collections.deque[Array] = collections.deque(maxlen=8)
+_own = threading.local()
 
 
 class Blur(NamedTuple):
@@ -110,22 +109,17 @@ def scratch_rows(recipes: Sequence[Blur], count: int = 3) -> Array:
     return aligned_empty((count, stride), np.int16)
 
 
-@contextlib.contextmanager
-def borrowed_planes(extent: Box, count: int) -> Iterator[Array]:
-    """Lend room for ``count`` levels over ``extent``.
+def empty_planes(extent: Box, count: int) -> Array:
+    """Return room for ``count`` levels over ``extent``, good until this thread asks again.
 
-    It is kept for the next tile: some allocators, as under Dask, would fault each page in anew.
+    Some allocators, as under Dask, would fault each page in anew for every tile.
     """
     shape = count, extent.height + extent.height % 2, _stride(extent.width)
     size = math.prod(shape)
-    try:
-        memory = _spare_planes.pop()
-    except IndexError:
-        memory = None
-    if memory is None or len(memory) < size:
-        memory = aligned_empty((size,), np.int16)
-    yield memory[:size].reshape(shape)
-    _spare_planes.append(memory)
+    if len(getattr(_own, "planes", ())) < size:
+        _own.planes = aligned_empty((size,), np.int16)
+    planes: Array = _own.planes[:size].reshape(shape)
+    return planes
 
 
 def halve(source: Array, sigma: float, half: Array, context: nk.Context) -> None:

@@ -113,10 +113,11 @@ class Cap:
                 self.floor = float(self._best[0])
 
 
-def _detect(octave: Octave, core: Box, extent: Box, planes: Array, options: Sift) -> Array:
-    """Fill a tile's planes, and return its keypoints in their pixels."""
+def _detect(octave: Octave, core: Box, extent: Box, options: Sift) -> tuple[Array, Array]:
+    """Return a tile's planes, and its keypoints in their pixels."""
     recipes = octave.blurs(extent)
     rows = scale_space.scratch_rows(recipes, _SCRATCH_ROWS)
+    planes = scale_space.empty_planes(extent, 3)
     width, height = octave.size
     searched = Box(
         max(core.left, _BORDER) - extent.left,
@@ -128,7 +129,7 @@ def _detect(octave: Octave, core: Box, extent: Box, planes: Array, options: Sift
     keypoints = np.empty((core.width * core.height // 16, FIELDS), np.float32)
     limits = options.contrast_threshold, options.edge_threshold
     count = _kernels.detect(recipes, rows, planes, extent.width, searched, *limits, keypoints)
-    return keypoints[:count]
+    return planes, keypoints[:count]
 
 
 def _in_image(keypoints: Array, extent: Box, pixel: float) -> Array:
@@ -141,19 +142,18 @@ def _in_image(keypoints: Array, extent: Box, pixel: float) -> Array:
 
 def _search_tile(octave: Octave, core: Box, mask: Array | None, cap: Cap, options: Sift) -> Found:
     extent = core.grown(_HALO, octave.size[::-1])
-    with scale_space.borrowed_planes(extent, 3) as planes:
-        keypoints = _detect(octave, core, extent, planes, options)
-        if cap.floor:
-            keypoints = keypoints[keypoints[:, SCORE] >= cap.floor]
-        if mask is not None:
-            x, y = np.rint(_in_image(keypoints, extent, octave.pixel).T[: Y + 1]).astype(np.intp)
-            keypoints = keypoints[mask[y, x]]
-        if not options.upright:
-            oriented = np.empty((_MOST_ANGLES * len(keypoints), FIELDS), np.float32)
-            count = _kernels.orient(planes, extent.width, extent.height, keypoints, oriented)
-            keypoints = oriented[:count]
-        cap.note(keypoints[:, SCORE])
-        descriptors = scale_space.describe(planes, extent, keypoints, options.root)
+    planes, keypoints = _detect(octave, core, extent, options)
+    if cap.floor:
+        keypoints = keypoints[keypoints[:, SCORE] >= cap.floor]
+    if mask is not None:
+        x, y = np.rint(_in_image(keypoints, extent, octave.pixel).T[: Y + 1]).astype(np.intp)
+        keypoints = keypoints[mask[y, x]]
+    if not options.upright:
+        oriented = np.empty((_MOST_ANGLES * len(keypoints), FIELDS), np.float32)
+        count = _kernels.orient(planes, extent.width, extent.height, keypoints, oriented)
+        keypoints = oriented[:count]
+    cap.note(keypoints[:, SCORE])
+    descriptors = scale_space.describe(planes, extent, keypoints, options.root)
     return _in_image(keypoints, extent, octave.pixel), descriptors
 
 
