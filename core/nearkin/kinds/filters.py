@@ -19,6 +19,8 @@ from nearkin.options import convert
 from nearkin.progress import Progress
 from nearkin.record import Record
 
+_SCALED_AT_ONCE = 1 << 21
+
 FilterChoice = Annotated[Choice, Role("filters")]
 
 
@@ -115,7 +117,12 @@ class Filter(Record):
         ``room``, float32 (2, n, c), which lasts until the next call.
         """
         scaled, sums = room
-        self.sums(np.multiply(values, scales[:, None], out=scaled), sums, context)
+
+        def scale(start: int, stop: int) -> None:
+            np.multiply(values[start:stop], scales[start:stop, None], out=scaled[start:stop])
+
+        context.map_chunks(scale, len(values), 1 + _SCALED_AT_ONCE // values.shape[1])
+        self.sums(scaled, sums, context)
         return lambda start, stop: sums[start:stop] * scales[start:stop, None]
 
     def apply(
