@@ -68,7 +68,7 @@ def bench_scene15():
         US: lambda: model.fit(train, labels).predict(test),
         "OpenCV + faiss + scikit-learn": lambda: _peer(train, labels, test),
     }
-    timings = race(jobs, rounds=1, warm_up=False)
+    timings = race(jobs, rounds=3, warm_up=False)
     ours, theirs = (np.mean(timing.result == truth) for timing in timings.values())
     quality = f"{ours:.1%} right (73% wanted) against {theirs:.1%}"
     yield speed_row("`scene15`, train and predict", timings, 4, quality, ours >= 0.73)

@@ -11,6 +11,7 @@ import pytest
 
 import nearkin as nk
 from nearkin import registry
+from nearkin.io import saved
 from nearkin.testing.neighbors import GROUP, grouped, judge
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "indexes"
@@ -72,6 +73,14 @@ def test_a_child_forked_during_a_write_can_write():
     child.join(20)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_added_rows_of_a_foreign_dtype_are_refused(tmp_path):
+    sound = saved.read(FOLDER / "ivf-ivf1-l2.nk")
+    arrays = {**sound.arrays, "part1.vectors": sound.arrays["part1.vectors"].astype("i1")}
+    saved.write(tmp_path / "mixed.nk", sound.tag, arrays, sound.metadata)
+    with pytest.raises(nk.FormatError, match="int8 vectors among uint8"):
+        nk.load(tmp_path / "mixed.nk")
 
 
 if __name__ == "__main__":

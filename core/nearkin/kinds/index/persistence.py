@@ -79,6 +79,8 @@ def _part(arrays: Mapping[str, Array], first: int, count: int, like: Structure) 
     vectors = checked("vectors", None, count, like.dimension)
     if vectors is not None:
         vectors = as_vectors(vectors, "vectors", like.metric)
+        if vectors.dtype.name not in (like.dtype, "float32", "float64"):
+            raise ValueError(f"it has {vectors.dtype} vectors among {like.dtype} ones")
     if not 0 <= first < 2**63 - count or (not count and arrays.keys() - {"vectors"}):
         raise ValueError("its ids are out of range")
     ids = Ids(count, first, checked("ids", np.int64, count))
