@@ -1,9 +1,9 @@
 """Every job, at three sizes.
 
-These inputs are none that a method was tuned on. The usual sizes are a 0.37 MP photo, 20,000 to
-200,000 vectors with 2,000 queries (building included), and graphs of 60 nodes. Tiny is a hundredth
-of that. The two-thread and AVX2 figures are for the usual size. The wait for Ctrl-C is the longest
-stretch, at ten times the usual size, in which Python could not handle a signal.
+The inputs are synthetic, or cut from the motorcycle pair. The usual sizes are a 0.37 MP photo,
+20,000 to 200,000 vectors with 2,000 queries (building included), and graphs of 60 nodes. Tiny is a
+hundredth of that. The two-thread and AVX2 figures are for the usual size. The wait for Ctrl-C is
+the longest stretch, at ten times the usual size, in which Python could not handle a signal.
 """
 
 import itertools

@@ -138,10 +138,6 @@ cdef inline float dot_f32(const float* a, const float* b, int64_t n) noexcept no
     return _sum_f32(DOT, a, b, n)
 
 
-cdef inline float l1_f32(const float* a, const float* b, int64_t n) noexcept nogil:
-    return _sum_f32(L1, a, b, n)
-
-
 # ---- Floats and doubles summed in float64 ----
 
 cdef inline vf64 load_real(const real* p) noexcept nogil:
